@@ -1,0 +1,1 @@
+"""Reading tables, planning their columns, generating and splitting rows."""

@@ -1,0 +1,4 @@
+"""Scalers, networks, optimizers and the cohort, on torch and NumPy alone.
+
+Tensors are laid out (member, row, feature) throughout.
+"""

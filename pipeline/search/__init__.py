@@ -1,0 +1,1 @@
+"""The Optuna study, and where its cohorts run."""

@@ -1,0 +1,289 @@
+"""Every setting, once: options, experiment-file keys and Python arguments all come from here.
+
+A default of None means "work it out": from the file, the model or the size of the table.
+"""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import PipelineError, suggest
+
+MODELS = ("tabular", "mlp", "linear")
+SCALERS = ("none", "max", "minmax", "standard", "robust")
+OPTIMIZERS = ("sgd", "adam", "adagrad")
+
+# Which commands take a setting. Each takes whole sections.
+READING = "Reading"
+COLUMNS = "Columns and split"
+MODEL = "Model"
+TRAINING = "Training"
+SEARCH = "Search"
+CORRECTION = "Correction"
+MACHINE = "Machine"
+RECORD = "Record"
+GENERATOR = "Generator"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The values that a setting takes."""
+
+    section: str
+    kind: type
+    help: str
+    choices: tuple[str, ...] = ()
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+    below: float | None = None
+    many: bool = False
+
+    def parse(self, name: str, value: Any) -> Any:
+        """Check a value, as typed on a command line or as given in TOML or Python."""
+        if not self.many:
+            return self._parse_one(name, value)
+        if isinstance(value, str) and self.kind is not str:
+            value = value.strip("[]()").split(",")
+        if isinstance(value, str) or not isinstance(value, Iterable):
+            value = [value]
+        return tuple(self._parse_one(name, item) for item in value)
+
+    def _parse_one(self, name: str, value: Any) -> Any:
+        try:
+            parsed = _convert(self.kind, value)
+        except (ValueError, KeyError):
+            wanted = {int: "a whole number", float: "a number", bool: "true or false"}
+            raise PipelineError(
+                f"{option(name)} must be {wanted.get(self.kind, 'text')}, not {value!r}."
+            ) from None
+        if self.choices and parsed not in self.choices:
+            raise PipelineError(
+                f'{option(name)} cannot be "{parsed}". {suggest(parsed, self.choices)}'
+            )
+        if not (
+            (self.at_least is None or parsed >= self.at_least)
+            and (self.above is None or parsed > self.above)
+            and (self.at_most is None or parsed <= self.at_most)
+            and (self.below is None or parsed < self.below)
+        ):
+            raise PipelineError(f"{option(name)} must be {self.bounds}, not {value}.")
+        return parsed
+
+    @property
+    def bounds(self) -> str:
+        limits = {
+            "at least": self.at_least,
+            "above": self.above,
+            "at most": self.at_most,
+            "below": self.below,
+        }
+        return " and ".join(f"{word} {at:,}" for word, at in limits.items() if at is not None)
+
+
+def _convert(kind: type, value: Any) -> Any:
+    if kind is bool:
+        return {"true": True, "false": False}[str(value).lower()]
+    accepted = {int: (str, Integral), float: (str, Real), str: (str, Real)}.get(
+        kind, (str, os.PathLike)
+    )
+    if isinstance(value, bool) or not isinstance(value, accepted):
+        raise ValueError
+    converted = kind(value)
+    if kind is float and not math.isfinite(converted):
+        raise ValueError
+    return converted
+
+
+def setting(section: str, kind: type, default: Any, help: str, **limits: Any) -> Any:
+    return field(default=default, metadata={"rule": Rule(section, kind, help, **limits)})
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How a table is read and a model is fitted to it."""
+
+    sheet: str | None = setting(READING, str, None,
+        "Sheet of a workbook. Default: the only one that holds data.")
+    encoding: str | None = setting(READING, str, None,
+        "Text encoding, such as cp1252. Default: detected.")
+    separator: str | None = setting(READING, str, None,
+        "Character between cells, or 'tab' or 'space'. Default: detected.")
+    decimal: str | None = setting(READING, str, None,
+        "Decimal mark, for numbers such as 1,234.", choices=("point", "comma"))
+    date_order: str | None = setting(READING, str, None,
+        "Order of day and month, for dates such as 03/04/2024.", choices=("dmy", "mdy"))
+    header: int | None = setting(READING, int, None,
+        "Line that holds the column names; 0 for none, which names them column_1, column_2, …",
+        at_least=0)
+    skip_lines: tuple[int, ...] = setting(READING, int, (),
+        "Lines to leave out, such as units or totals; -1 is the last.", many=True)
+    na_value: tuple[str, ...] = setting(READING, str, (),
+        "A code that means missing, such as -200. Repeatable.", many=True)
+
+    target: str | None = setting(COLUMNS, str, None,
+        "Column to predict.")
+    drop: tuple[str, ...] = setting(COLUMNS, str, (),
+        "Column to leave out. Repeatable.", many=True)
+    keep: tuple[str, ...] = setting(COLUMNS, str, (),
+        "Column to keep, whatever it looks like. Repeatable.", many=True)
+    categorical: tuple[str, ...] = setting(COLUMNS, str, (),
+        "Column to read as categories, even if it holds numbers. Repeatable.", many=True)
+    group: str | None = setting(COLUMNS, str, None,
+        "Column whose groups stay on one side of every split.")
+    time: str | None = setting(COLUMNS, str, None,
+        "Column of dates or numbers: test on the latest rows.")
+    test_fraction: float = setting(COLUMNS, float, 0.2,
+        "Share of rows held back for the final score.", at_least=0, below=1)
+    folds: int = setting(COLUMNS, int, 5,
+        "Members of the final ensemble; 1 is one network.", at_least=1, at_most=100)
+    validation_fraction: float = setting(COLUMNS, float, 0.2,
+        "Share of rows that validate under --folds 1 or --time; 0 trains one network on all.",
+        at_least=0, below=1)
+    seed: int = setting(COLUMNS, int, 0,
+        "Seed of the split, the search and the weights.", at_least=0, at_most=2**32 - 1)
+
+    model: str = setting(MODEL, str, "tabular",
+        "tabular, mlp, linear, or package.module:factory for your own network.")
+    scaler: str | None = setting(MODEL, str, None,
+        "Feature scaling. Default: robust with a soft clip for tabular, else standard.",
+        choices=SCALERS)
+    hidden: tuple[int, ...] | None = setting(MODEL, int, None,
+        "Widths of the hidden layers, such as 64,64.", many=True, at_least=1, at_most=8192)
+    bias: bool = setting(MODEL, bool, True,
+        "Give the layers a bias term.")
+    initial_weights: tuple[float, ...] | None = setting(MODEL, float, None,
+        "Starting weights of a linear model: one for all inputs, or one each.", many=True)
+    initial_bias: float | None = setting(MODEL, float, None,
+        "Starting bias of a linear model.")
+    frequency_scale: float | None = setting(MODEL, float, None,
+        "Initial frequency scale of tabular's cosines. Default: searched.", above=0)
+    scale_target: bool = setting(MODEL, bool, True,
+        "Standardise the target for training.")
+    target_transform: str = setting(MODEL, str, "none",
+        "Train on the target's logarithm; the model undoes it.", choices=("none", "log"))
+
+    optimizer: str | None = setting(TRAINING, str, None,
+        "Update rule. Default: adam.", choices=OPTIMIZERS)
+    lr: float | None = setting(TRAINING, float, None,
+        "Learning rate. Default: searched.", above=0)
+    momentum: float = setting(TRAINING, float, 0.0,
+        "Momentum of sgd.", at_least=0, below=1)
+    dampening: float = setting(TRAINING, float, 0.0,
+        "Dampening of sgd's momentum.", at_least=0, at_most=1)
+    nesterov: bool = setting(TRAINING, bool, False,
+        "Use Nesterov momentum in sgd.")
+    weight_decay: float | None = setting(TRAINING, float, None,
+        "Weight decay. Default: the model's own, 0 for mlp and linear.", at_least=0)
+    schedule: str | None = setting(TRAINING, str, None,
+        "Course of the learning rate. Default: cosine for tabular, else constant.",
+        choices=("constant", "step", "exponential", "cosine"))
+    decay: float | None = setting(TRAINING, float, None,
+        "Factor of the step schedule (0.1), or per epoch of the exponential (to 1% in all).",
+        above=0, at_most=1)
+    decay_every: int | None = setting(TRAINING, int, None,
+        "Epochs between drops of the step schedule. Default: a third of them.", at_least=1)
+    loss: str = setting(TRAINING, str, "mse",
+        "Loss to minimise; mae and huber resist outliers.", choices=("mse", "mae", "huber"))
+    huber_delta: float | None = setting(TRAINING, float, None,
+        "Error, in target units, past which huber is linear. Default: from the noise.", above=0)
+    reduction: str = setting(TRAINING, str, "mean",
+        "How a batch's losses combine.", choices=("mean", "sum"))
+    epochs: int | None = setting(TRAINING, int, None,
+        "Passes over the rows. Default: by table size.", at_least=1, at_most=1_000_000)
+    batch_size: int | None = setting(TRAINING, int, None,
+        "Rows a step; 0 is all of them. Default: by table size.", at_least=0)
+    shuffle: bool = setting(TRAINING, bool, True,
+        "Shuffle the rows each epoch, or take them in order.")
+    tolerance: float | None = setting(TRAINING, float, None,
+        "Stop once the training loss is at most this.", at_least=0)
+    patience: int | None = setting(TRAINING, int, None,
+        "Stop after this many epochs with no better score.", at_least=1)
+
+    trials: int | None = setting(SEARCH, int, None,
+        "Finished trials in the study, in all. Default: by model and table size.",
+        at_least=1, at_most=10_000)
+    study: str | None = setting(SEARCH, str, None,
+        "Name of the Optuna study. Default: a digest of data and settings.")
+    storage: str = setting(SEARCH, str, "optuna.journal",
+        "Optuna's journal file, or a SQLite or PostgreSQL URL.")
+
+    correction: str | None = setting(CORRECTION, str, None,
+        "Rows whose mean residual corrects the model. Default: out-of-fold.",
+        choices=("out-of-fold", "train", "reference", "none"))
+    reference: Path | None = setting(CORRECTION, Path, None,
+        "File of inputs and trusted targets; implies --correction reference.")
+
+    device: str = setting(MACHINE, str, "auto",
+        "Where to train; auto takes CUDA when there is one.", choices=("auto", "cpu", "cuda"))
+    ray: str | None = setting(MACHINE, str, None,
+        "Address of a Ray cluster to train on; 'local' starts one.")
+
+    name: str | None = setting(RECORD, str, None,
+        "Register the model under this name.")
+    experiment: str | None = setting(RECORD, str, None,
+        "MLflow experiment. Default: the model's name, else the file's.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generator:
+    """Noisy data with a known truth."""
+
+    function: str = setting(GENERATOR, str, "linear",
+        "The truth.", choices=("linear", "polynomial", "sine", "friedman"))
+    coefficients: tuple[float, ...] = setting(GENERATOR, float, (2.0,),
+        "linear and sine: one for all features, or one each. polynomial: of x, x², …", many=True)
+    intercept: float | None = setting(GENERATOR, float, None,
+        "Constant term. Default: 1, or 0 for friedman.")
+    rows: int = setting(GENERATOR, int, 5000,
+        "Rows of noisy data.", at_least=1, at_most=50_000_000)
+    features: int | None = setting(GENERATOR, int, None,
+        "Input columns. Default: as many as the function needs.", at_least=1, at_most=2000)
+    feature_scales: tuple[float, ...] = setting(GENERATOR, float, (1.0,),
+        "Each feature runs from 0 to its scale: one for all, or one each.", many=True, above=0)
+    sampling: str = setting(GENERATOR, str, "random",
+        "Inputs at random, or in even steps.", choices=("random", "grid"))
+    noise: str = setting(GENERATOR, str, "normal",
+        "Shape of the noise; heavy is Student's t with 3 degrees of freedom.",
+        choices=("normal", "uniform", "heavy"))
+    noise_mean: float = setting(GENERATOR, float, 0.0,
+        "Mean of the noise: the bias in the labels.")
+    noise_scale: float = setting(GENERATOR, float, 0.1,
+        "Standard deviation of the noise.", at_least=0)
+    noise_growth: float = setting(GENERATOR, float, 0.0,
+        "The deviation grows along the first feature, to 1 + this times its start.", at_least=0)
+    outliers: float = setting(GENERATOR, float, 0.0,
+        "Share of rows that are outliers.", at_least=0, at_most=1)
+    outlier_size: float = setting(GENERATOR, float, 10.0,
+        "What is added to an outlier's label.")
+    reference_rows: int = setting(GENERATOR, int, 20,
+        "Trusted rows, with exact labels.", at_least=0, at_most=1_000_000)
+    seed: int = setting(GENERATOR, int, 0,
+        "Seed of the inputs and the noise.", at_least=0)
+# fmt: on
+
+
+def rules(declaration: type) -> dict[str, Rule]:
+    return {each.name: each.metadata["rule"] for each in fields(declaration)}
+
+
+def option(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def parse(declaration: type, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that the user gave, checked and typed. None counts as not given."""
+    known = rules(declaration)
+    parsed = {}
+    for key, value in values.items():
+        name = key.replace("-", "_")
+        if name not in known:
+            raise PipelineError(f'there is no setting "{key}". {suggest(name, known)}')
+        if value is not None:
+            parsed[name] = known[name].parse(name, value)
+    return parsed

@@ -1,0 +1,1 @@
+"""MLflow: the store, runs, the packaged model and the registry."""
