@@ -1,0 +1,53 @@
+"""Numbers and names as a reader wants them, for the page and the figures alike."""
+
+import math
+import re
+from numbers import Integral, Real
+from typing import Any
+from unicodedata import east_asian_width
+
+MISSING = "–"
+
+
+def number(value: float, digits: int = 4) -> str:
+    """Round to significant digits, but never within the whole part: 12,346 and 0.1235."""
+    if math.isnan(value):
+        return MISSING
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    if 10**digits - 1 < abs(value) < 1e12:
+        text = f"{value:,.0f}"
+    else:
+        text = f"{value + 0.0:,.{digits}g}"  # adding zero clears the sign of −0
+    return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−")
+
+
+def show(value: Any) -> str:
+    """Any setting or cell of a table."""
+    if value is None:
+        return MISSING
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, Integral):
+        return f"{value:,}".replace("-", "−")
+    if isinstance(value, Real):
+        return number(float(value))
+    if isinstance(value, dict):
+        return "; ".join(f"{key}: {show(item)}" for key, item in value.items()) or MISSING
+    if isinstance(value, list | tuple):
+        return ", ".join(map(show, value)) or MISSING
+    return str(value)
+
+
+def width(text: str) -> int:
+    """In Latin letters, of which a Chinese character takes two."""
+    return sum(2 if east_asian_width(letter) in "WF" else 1 for letter in text)
+
+
+def shorten(text: str, limit: int) -> str:
+    """Cut from the middle, since names that share a start differ at the end."""
+    text = " ".join(text.split())
+    if width(text) <= limit:
+        return text
+    keep = max(1, (limit - 1) * len(text) // width(text) // 2)
+    return f"{text[:keep]}…{text[-keep:]}"
