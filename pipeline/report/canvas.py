@@ -1,6 +1,6 @@
 """The frame that every figure shares: a title, a legend and a grid of panels.
 
-Lengths are CSS pixels. Margins are fixed, since measuring text to fit them would double the time.
+Lengths are CSS pixels. Margins are fixed, since Matplotlib's layout engines draw it all twice.
 """
 
 import math
@@ -17,9 +17,8 @@ from matplotlib.transforms import Affine2D, offset_copy
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from pipeline.report.fonts import lettering
+from pipeline.report.fonts import fitted, length, lettering
 from pipeline.report.scales import Scale
-from pipeline.report.text import width as text_width
 
 # Okabe and Ito's palette, which survives every common form of colour blindness.
 BLUE, VERMILION, GREEN, PINK = "#0072b2", "#d55e00", "#009e73", "#cc79a7"
@@ -32,6 +31,7 @@ FULL, HALF = 960, 480  # widths of a figure
 LEFT, RIGHT, BOTTOM, EDGE = 80, 22, 50, 14
 LETTER, KEY, LINE = 7.2, 34, 20  # a letter's width; a legend's sample; a line of text
 
+Box = tuple[float, float, float, float]  # left, bottom, width and height, as fractions
 Style = dict[str, Any]  # arguments of a Line2D
 
 
@@ -41,7 +41,7 @@ def dots(color: str, size: float = 4, marker: str = "o", **more: Any) -> Style:
 
 
 def stroke(color: str, width: float = 1.8, dashes: Any = "-") -> Style:
-    return {"color": color, "linewidth": width, "linestyle": dashes}
+    return {"color": color, "linewidth": width, "linestyle": dashes, "solid_capstyle": "butt"}
 
 
 def cloud(color: str, count: int) -> Style:
@@ -69,7 +69,7 @@ class Panel:
 
     def draw(self, x: ArrayLike, y: ArrayLike, style: Style, **more: Any) -> Line2D:
         """Draw at places on the axes, which `plot` finds from values."""
-        return self.axes.add_line(Line2D(x, y, **style | more))  # type: ignore[arg-type]
+        return self.axes.add_line(Line2D(x, y, **style | more))
 
     def plot(self, x: ArrayLike, y: ArrayLike, style: Style, **more: Any) -> Line2D:
         return self.draw(self.x.place(x), self.y.place(y), style, **more)
@@ -84,7 +84,7 @@ class Panel:
         **more: Any,
     ) -> Text:
         """Write at a place on the axes, shifted by pixels right and up."""
-        inches = (length / PIXELS_PER_INCH for length in shift)
+        inches = (pixels / PIXELS_PER_INCH for pixels in shift)
         transform = offset_copy(self.axes.transData, self.axes.figure, *inches)  # type: ignore[arg-type]
         style = {"color": MUTED, "ha": "center", "va": "baseline", **more}
         return self.axes.text(x, y, text, transform=transform, **lettering(text, size), **style)
@@ -93,7 +93,12 @@ class Panel:
         x, y = self.x, self.y
         ticks = [self.write(label, at, y.low, (0, -17)) for at, label in x.ticks.items()]
         middle = (x.low + x.high) / 2
-        return [*ticks, self.write(_noted(name, x), middle, y.low, (0, -38), 13, color=INK)]
+        return [
+            *ticks,
+            self.write(
+                self._name(name, x, self.axes.bbox.width), middle, y.low, (0, -38), 13, color=INK
+            ),
+        ]
 
     def label_y(self, name: str) -> list[Text]:
         x, y = self.x, self.y
@@ -103,7 +108,12 @@ class Panel:
         gap = min(LEFT - 14, 18 + LETTER * max(map(len, y.ticks.values()), default=0))
         turned = {"rotation": 90, "rotation_mode": "anchor", "color": INK}
         middle = (y.low + y.high) / 2
-        return [*ticks, self.write(_noted(name, y), x.low, middle, (-gap, 0), 13, **turned)]
+        return [
+            *ticks,
+            self.write(
+                self._name(name, y, self.axes.bbox.height), x.low, middle, (-gap, 0), 13, **turned
+            ),
+        ]
 
     def label(self, x: str, y: str) -> None:
         self.label_x(x)
@@ -111,6 +121,12 @@ class Panel:
 
     def head(self, text: str) -> Text:
         return self.write(text, self.x.low, self.y.high, (0, 8), 13, color=INK, ha="left")
+
+    def _name(self, name: str, scale: Scale, side: float) -> str:
+        """An axis's label, which may overhang its side of the panel a little."""
+        room = side * PIXELS_PER_INCH / self.axes.figure.dpi + 24
+        note = f" ({scale.note})" if name and scale.note else ""
+        return fitted(name, room - length(note, 13), 13) + note
 
 
 class Sheet:
@@ -132,13 +148,14 @@ class Sheet:
         self.width, self.height = width, self.top + cell * shape[0]
         self.cell, self.shape = cell, shape
         inches = (width / PIXELS_PER_INCH, self.height / PIXELS_PER_INCH)
-        self.figure = Figure(inches, PIXELS_PER_INCH * SHARPNESS, facecolor="white", layout="none")
+        self.figure = Figure(inches, PIXELS_PER_INCH * SHARPNESS, facecolor="white")
+        self.figure.set_layout_engine("none")
         self.canvas = FigureCanvasAgg(self.figure)
         from_top = Affine2D().scale(1 / width, -1 / self.height).translate(0, 1)
         self.pixels = from_top + self.figure.transFigure
 
         self.write(title, EDGE, 26, 15, bold=True)
-        self.subtitle = self.write(subtitle, EDGE, 46, color=MUTED)
+        self.subtitle = self.write(fitted(subtitle, width - 2 * EDGE, 12), EDGE, 46, color=MUTED)
         for (label, style), (left, row) in zip(legend, keys, strict=True):
             y = legend_top + LINE * row + 12
             sample = Line2D([left, left + 13, left + 26], [y] * 3, markevery=[1], **style)
@@ -151,7 +168,7 @@ class Sheet:
         font = lettering(text, size, bold)
         return self.figure.text(x, y, text, transform=self.pixels, color=color, **font)
 
-    def box(self, left: float, top: float, width: float, height: float) -> tuple[float, ...]:
+    def box(self, left: float, top: float, width: float, height: float) -> Box:
         """From pixels below the legend to the fractions that Matplotlib places axes by."""
         bottom = 1 - (self.top + top + height) / self.height
         return left / self.width, bottom, width / self.width, height / self.height
@@ -161,7 +178,7 @@ class Sheet:
         width = self.width / self.shape[1]
         corner = column * width + LEFT, row * self.cell + headroom
         box = self.box(*corner, width - LEFT - RIGHT, self.cell - headroom - BOTTOM)
-        return Panel(self.figure.add_axes(box), x, y)  # type: ignore[call-overload]
+        return Panel(self.figure.add_axes(box), x, y)
 
     def image(self) -> Image.Image:
         """What has been drawn so far."""
@@ -174,13 +191,9 @@ class Sheet:
         self.image().save(path, compress_level=1)
 
 
-def _noted(name: str, scale: Scale) -> str:
-    return f"{name} ({scale.note})" if name and scale.note else name
-
-
 def _flow(labels: list[str], width: int) -> list[tuple[float, int]]:
     """The left edge and row of each legend entry: one line if they fit, else even columns."""
-    sizes = [KEY + LETTER * text_width(label) + 10 for label in labels]
+    sizes = [KEY + length(label, 12) + 18 for label in labels]
     if sum(sizes) <= width - EDGE:
         return [(EDGE + sum(sizes[:index]), 0) for index in range(len(sizes))]
     columns = max(1, int((width - EDGE) // max(sizes)))

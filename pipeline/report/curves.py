@@ -60,7 +60,7 @@ def draw_curves(curves: list[Curves], target: str, path: Path) -> None:
         ]
         if all(entry.diverged for entry in curves):
             sound = [y for _, y in points]
-        panel = sheet.panel(index, epochs, scales.apt(*sound), headroom=30)
+        panel = sheet.panel(index, epochs, scales.apt(*sound, steps=7), headroom=30)
         panel.label("epoch", unit)
         for entry, (x, y), style in zip(curves, points, styles, strict=True):
             _draw_line(panel, x, y, style, entry.diverged)
@@ -80,9 +80,10 @@ def _draw_line(panel: Panel, x: np.ndarray, y: np.ndarray, style: Style, diverge
     places = panel.y.place(y)
     shown = np.flatnonzero(places <= panel.y.high)
     if diverged and len(x):
-        # It leaves through the top of the panel, at the first epoch that is off the scale.
+        # It stops at the top of the panel, at the first epoch that is off the scale.
         end = min(shown[-1] + 1, len(x) - 1) if len(shown) else 0
-        x, places = x[: end + 1], np.fmin(places[: end + 1], panel.y.high)
+        top = panel.y.high - (panel.y.high - panel.y.low) / 50
+        x, places = x[: end + 1], np.fmin(places[: end + 1], top)
         panel.draw(x[-1:], places[-1:], CROSS, color=style["color"], markersize=8, zorder=3)
     elif len(shown) == 1:
         panel.draw(x, places, dots(style["color"], 6))

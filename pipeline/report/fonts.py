@@ -7,11 +7,13 @@ from typing import Any
 from matplotlib import get_data_path
 from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.ft2font import FT2Font
+from matplotlib.textpath import text_to_path
 
-from pipeline.report.text import shorten
+from pipeline.report.text import shorten, width
 
 BUNDLED = Path(get_data_path(), "fonts", "ttf")
 REGULAR, BOLD = BUNDLED / "DejaVuSans.ttf", BUNDLED / "DejaVuSans-Bold.ttf"
+POINT = 0.75  # points to a pixel
 OWN_SYMBOLS = "−…"  # what a label may add to a name
 
 
@@ -24,8 +26,22 @@ def legible(name: str, generic: str, limit: int = 28) -> str:
 def lettering(text: str, size: float, bold: bool = False) -> dict[str, Any]:
     """Arguments that make Matplotlib draw this text as it is written, `size` pixels high."""
     path = BOLD if bold and _covers(BOLD, text) else _font_for(text) or REGULAR
-    font = FontProperties(fname=path, size=size * 0.75)
+    font = FontProperties(fname=path, size=size * POINT)
     return {"fontproperties": font, "parse_math": False, "usetex": False}
+
+
+def length(text: str, size: float) -> float:
+    """In pixels."""
+    font = lettering(text, size)["fontproperties"]
+    return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] / POINT
+
+
+def fitted(text: str, room: float, size: float) -> str:
+    """The text, shortened until it is at most `room` pixels long."""
+    limit = width(text)
+    while limit > 3 and limit * size > room and length(shorten(text, limit), size) > room:
+        limit -= 1 + limit // 12
+    return shorten(text, limit)
 
 
 def _font_for(text: str) -> Path | None:

@@ -1,5 +1,6 @@
 """The fit to one input: as it ended, at every tenth of training, and as an animation."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,14 +10,13 @@ from PIL import Image
 
 from pipeline.report import scales
 from pipeline.report.canvas import (
-    BLUE,
     BOTTOM,
-    FULL,
     INK,
     LEFT,
     ORANGE,
     PIXELS_PER_INCH,
     RIGHT,
+    SKY,
     VERMILION,
     Panel,
     Sheet,
@@ -29,10 +29,15 @@ from pipeline.report.content import LineFit
 from pipeline.report.fonts import legible
 from pipeline.report.text import number
 
-FIT, CORRECTED = stroke(VERMILION, 2.4), stroke(BLUE, 2.8)
+FIT, CORRECTED = stroke(VERMILION, 2.4), stroke(SKY, 4.5)
 TRUTH = stroke(INK, 1.3, (0, (4, 3)))
 TRUSTED = dots(ORANGE, 6, "D", markeredgecolor=INK, markeredgewidth=0.7)
-ROWS, COLUMNS = 2, 5
+ARROW_LABEL: Style = {
+    "ha": "left",
+    "color": INK,
+    "bbox": {"color": "white", "alpha": 0.8, "pad": 2},
+}
+COLUMNS, ROW_HEIGHT = 5, 190
 MOST_FRAMES = 26
 FRAME_MS, LAST_FRAME_MS = 140, 2000
 
@@ -53,52 +58,55 @@ class Scene:
 
 def draw_line_fit(fit: LineFit, target: str, folder: Path) -> None:
     name = legible(fit.input, "the input", 22)
-    title = f"Fitting {target} to {name}"
-    scene = _scene(fit, title, _after(fit.epochs[-1]), _legend(fit, trusted=True), 720, 380, 5)
+    subject = f"{target} against {name}: the fit"
+
+    styles = _styles(fit, small=False)
+    title = subject + (" and its correction" if "corrected fit" in styles else "")
+    sheet = Sheet(title, _after(fit.epochs[-1]), list(styles.items()), width=720, cell=380)
+    scene = _stage(fit, sheet, styles, steps=5)
     scene.panel.label(name, target)
     _draw_still(scene, fit, folder / "fit.png")
     _draw_animation(scene, fit, folder / "fit.gif")
-    scene = _scene(fit, f"{title}, epoch by epoch", "", _legend(fit, trusted=False), FULL, 430, 3)
-    _draw_grid(scene, fit, name, target, folder / "epochs.png")
+
+    styles = _styles(fit, small=True)
+    snapshots = _nearest(fit.epochs, np.linspace(0, 1, 11)[1:])
+    height = math.ceil(len(snapshots) / COLUMNS) * ROW_HEIGHT + BOTTOM
+    sheet = Sheet(f"{subject}, epoch by epoch", "", list(styles.items()), cell=height)
+    scene = _stage(fit, sheet, styles, steps=3)
+    _draw_grid(scene, {at: fit.epochs[at] for at in snapshots}, name, target)
+    sheet.save(folder / "epochs.png", draw=False)
 
 
-def _legend(fit: LineFit, trusted: bool) -> dict[str, Style]:
-    entries = {
-        "data": cloud("#7b8696", len(fit.x) * (1 if trusted else 8)),
+def _styles(fit: LineFit, small: bool) -> dict[str, Style]:
+    """What there is to show. Small panels have no room for the trusted rows."""
+    styles = {
+        "data": cloud("#7b8696", len(fit.x) * (8 if small else 1)),
         "fit": FIT,
         "corrected fit": None if fit.corrected is None else CORRECTED,
         "true line": None if fit.truth is None else TRUTH,
-        "trusted rows": TRUSTED if trusted and fit.trusted is not None else None,
+        "trusted rows": None if fit.trusted is None or small else TRUSTED,
     }
-    return {label: style for label, style in entries.items() if style}
+    return {label: style for label, style in styles.items() if style}
 
 
-def _scene(
-    fit: LineFit,
-    title: str,
-    subtitle: str,
-    legend: dict[str, Style],
-    width: int,
-    height: int,
-    steps: int,
-) -> Scene:
+def _stage(fit: LineFit, sheet: Sheet, styles: dict[str, Style], steps: int) -> Scene:
     trusted_x, trusted_y = fit.trusted or (np.empty(0), np.empty(0))
     truth = np.empty(0) if fit.truth is None else fit.truth
-    courses = [(fit.fits, FIT)] + ([] if fit.corrected is None else [(fit.corrected, CORRECTED)])
-    data = scales.linear(fit.y, truth, trusted_y)
+    # The wider line goes underneath, so that both show where they coincide.
+    courses = ([] if fit.corrected is None else [(fit.corrected, CORRECTED)]) + [(fit.fits, FIT)]
     # The fits may stretch the axis, but not so far that the data becomes a line.
-    ends = scales.finite(*(course[[len(course) // 10, -1]] for course, _ in courses))
+    data = scales.linear(fit.y, truth, trusted_y)
     reach = 2 * (data.high - data.low)
+    ends = scales.finite(*(course[[len(course) // 10, -1]] for course, _ in courses))
     ends = np.clip(ends, data.low - reach, data.high + reach)
     x = scales.linear(fit.x, fit.grid, trusted_x, steps=steps)
-    y = scales.linear(fit.y, truth, trusted_y, ends, steps=max(steps, 4))
+    y = scales.linear(fit.y, truth, trusted_y, ends, steps=steps + 1)
 
-    sheet = Sheet(title, subtitle, list(legend.items()), width=width, cell=height)
     panel = sheet.panel(0, x, y)
-    panel.plot(fit.x, fit.y, legend["data"])
+    panel.plot(fit.x, fit.y, styles["data"])
     moving = [(panel.plot(fit.grid, course[-1], style), course) for course, style in courses]
     extras = {"true line": (fit.grid, truth), "trusted rows": (trusted_x, trusted_y)}
-    overlay = [panel.plot(*extras[label], legend[label]) for label in extras if label in legend]
+    overlay = [panel.plot(*extras[label], styles[label]) for label in extras if label in styles]
     return Scene(sheet, panel, moving, overlay)
 
 
@@ -107,21 +115,15 @@ def _draw_still(scene: Scene, fit: LineFit, path: Path) -> None:
     middle = len(fit.grid) // 2
     x, before = fit.grid[middle], fit.fits[-1, middle]
     after = before if fit.corrected is None else fit.corrected[-1, middle]
+    low, high = sorted((before, after))
     span = panel.y.high - panel.y.low
-    if span / 7 < abs(after - before) < span:  # there is room for an arrow between the lines
+    if panel.y.low < low and low + span / 7 < high < panel.y.high:  # room for an arrow
         tip = after - np.sign(after - before) * span / 40
+        text = f"correction {number(after - before, 3)}"
         marks = [
             panel.plot([x, x], [before, tip], stroke(INK, 1.2)),
             panel.plot([x], [tip], dots(INK, 7, "^" if after > before else "v")),
-            panel.write(
-                f"correction {number(after - before, 3)}",
-                x,
-                (before + 2 * after) / 3,
-                (8, 0),
-                13,
-                ha="left",
-                color=INK,
-            ),
+            panel.write(text, x, (before + after) / 2, (8, -4), 13, **ARROW_LABEL),
         ]
     scene.sheet.save(path)
     for mark in marks:
@@ -146,7 +148,7 @@ def _draw_animation(scene: Scene, fit: LineFit, path: Path) -> None:
         return sheet.image()
 
     palette = render(-1).quantize(128, Image.Quantize.FASTOCTREE)
-    snapshots = np.unique(_nearest(fit.epochs, np.linspace(0, 1, MOST_FRAMES)))
+    snapshots = _nearest(fit.epochs, np.linspace(0, 1, MOST_FRAMES))
     frames = [render(at).quantize(palette=palette, dither=Image.Dither.NONE) for at in snapshots]
     durations = [FRAME_MS] * (len(frames) - 1) + [LAST_FRAME_MS]
     frames[0].save(
@@ -154,36 +156,34 @@ def _draw_animation(scene: Scene, fit: LineFit, path: Path) -> None:
     )
 
 
-def _draw_grid(scene: Scene, fit: LineFit, name: str, target: str, path: Path) -> None:
-    """One panel is stamped ten times, which is far quicker than making ten."""
+def _draw_grid(scene: Scene, epochs: dict[int, int], name: str, target: str) -> None:
+    """One panel is stamped once for each snapshot, which is far quicker than making ten."""
     sheet, panel = scene.sheet, scene.panel
     panel.axes.set_animated(True)
     sheet.canvas.draw()
-    gap, headroom = 20, 30
+    gap, headroom = 28, 30
     width = (sheet.width - LEFT - RIGHT + gap) / COLUMNS
-    height = (sheet.cell - BOTTOM) / ROWS
+    panel.axes.set_position(sheet.box(LEFT, 0, 3 * width, ROW_HEIGHT - headroom))  # room for names
     *x_ticks, x_name = panel.label_x(name)
     y_labels, heading = panel.label_y(target), panel.head("")
-    tenths = np.arange(1, ROWS * COLUMNS + 1) / (ROWS * COLUMNS)
-    snapshots = np.unique(_nearest(fit.epochs, tenths))
-    for index, snapshot in enumerate(snapshots):
+    named = ((len(epochs) - 1) // COLUMNS * COLUMNS + len(epochs) - 1) // 2  # mid bottom row
+    for index, (snapshot, epoch) in enumerate(epochs.items()):
         row, column = divmod(index, COLUMNS)
-        corner = LEFT + column * width, row * height + headroom
-        panel.axes.set_position(sheet.box(*corner, width - gap, height - headroom))
+        corner = LEFT + column * width, row * ROW_HEIGHT + headroom
+        panel.axes.set_position(sheet.box(*corner, width - gap, ROW_HEIGHT - headroom))
         for label in x_ticks:
-            label.set_visible(index + COLUMNS >= len(snapshots))
-        x_name.set_visible(index == max(len(snapshots) - 3, 0))
+            label.set_visible(index + COLUMNS >= len(epochs))
+        x_name.set_visible(index == named)
         for label in y_labels:
             label.set_visible(column == 0)
-        heading.set_text(f"epoch {fit.epochs[snapshot]:,}")
+        heading.set_text(f"epoch {epoch:,}")
         scene.show(snapshot)
         sheet.figure.draw_artist(panel.axes)
-    sheet.save(path, draw=False)
 
 
 def _nearest(epochs: list[int], fractions: np.ndarray) -> np.ndarray:
-    """The snapshot closest to each fraction of training."""
-    return np.abs(np.subtract.outer(fractions * epochs[-1], epochs)).argmin(axis=1)
+    """The snapshot closest to each fraction of training, without repeats."""
+    return np.unique(np.abs(np.subtract.outer(fractions * epochs[-1], epochs)).argmin(axis=1))
 
 
 def _after(epochs: int) -> str:

@@ -22,7 +22,7 @@ from pipeline.report.content import Predictions
 from pipeline.report.fonts import legible
 from pipeline.report.text import number
 
-SQUARE = 400  # the height of a figure's one panel
+SQUARE = 420  # the height that makes a half-width panel about square
 MOST_INTERVALS = 80  # more would merge into a band
 MEAN = stroke(VERMILION)
 
@@ -83,7 +83,7 @@ def draw_intervals(sample: Predictions, target: str, path: Path) -> None:
     panel = sheet.panel(0, scales.Scale(-1, len(rows), {}), scales.linear(actual, lower, upper))
     panel.label("rows, from the lowest prediction to the highest", target)
     ends = np.column_stack([lower, upper, np.full(len(rows), np.nan)])
-    panel.plot(ranks.repeat(3), ends.ravel(), bar, solid_capstyle="butt")
+    panel.plot(ranks.repeat(3), ends.ravel(), bar)
     panel.plot(ranks[inside], actual[inside], hit)
     panel.plot(ranks[~inside], actual[~inside], miss)
     sheet.save(path)

@@ -90,7 +90,7 @@ def _limits(values: np.ndarray) -> tuple[float, float]:
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
     size = max(-low, high)
     if size < 1e-200:  # Matplotlib takes much less for zero
-        return -1.0, 1.0
+        return -PADDING, 1.0
     margin = PADDING * (high - low if high - low > 1e-11 * size else 2 * size)
     return low - margin, high + margin
 

@@ -28,6 +28,7 @@ from pipeline.report.scales import Scale
 from pipeline.report.text import number, show
 
 OFF_SCALE = 10  # times the median score; one wild trial would flatten the rest
+STRIP = "#fdf0e7"
 STYLES = {
     "pruned": dots(GREY, 5, markerfacecolor="none", markeredgewidth=1),
     "complete": dots(BLUE, 6, alpha=0.8),
@@ -46,11 +47,13 @@ def draw_search(search: Search, path: Path) -> None:
     above = np.isin(kinds, ["diverged", "off the scale"])
     y = scales.apt(scores[~above])
     heights = y.place(scores)
-    if above.any():
-        heights[above] = y.high + 0.04 * (y.high - y.low)
-        y = replace(y, high=y.high + 0.09 * (y.high - y.low))
+    fence, strip = y.high, (y.high - y.low) / 10 * above.any()  # for trials off the axis
+    heights[above] = fence + strip / 2
+    y = replace(y, high=fence + strip)
 
-    searched = dict.fromkeys(name for trial in trials for name in trial.values)
+    searched = dict.fromkeys(
+        name for trial in trials for name, value in trial.values.items() if value is not None
+    )
     values = {
         name: [trial.values.get(name) for trial in trials]
         for name in sorted(searched, key=lambda name: name != "lr")
@@ -75,6 +78,8 @@ def draw_search(search: Search, path: Path) -> None:
         panel = sheet.panel(index, x, y)
         label = "learning rate" if name == "lr" else legible(name.replace("_", " "), "setting", 22)
         panel.label(label, "" if index % columns else objective)
+        if strip:
+            panel.axes.axhspan(fence, y.high, color=STRIP, linewidth=0, zorder=1)
         for kind, style in styles.items():
             panel.draw(places[kinds == kind], heights[kinds == kind], style)
     sheet.save(path)
@@ -93,7 +98,7 @@ def _describe_best(trials: list[TrialRow]) -> str:
         if trial.best and trial.score is not None:
             values = "".join(f", {name} {show(value)}" for name, value in trial.values.items())
             text = f"Best: trial {trial.number}, scoring {number(trial.score)}"
-            return legible(text + values, text, 130)
+            return legible(text + values, text, 120) if len(text + values) <= 120 else text
     return ""
 
 
@@ -104,7 +109,8 @@ def _spread(name: str, values: list[Any], width: float) -> tuple[Scale, np.ndarr
     names = list(dict.fromkeys(map(show, sorted(given, key=None if numeric else show))))
     if numeric and (name == "lr" or len(names) > 6 or len(names) == len(given)):
         numbers = np.array(values, float)
-        choose = scales.logarithmic if name == "lr" else scales.apt
+        bunched = np.nanmedian(numbers) < np.nanmax(numbers) / 3  # as if drawn on a log scale
+        choose = scales.logarithmic if name == "lr" else scales.apt if bunched else scales.linear
         scale = choose(numbers, steps=3 if width < 300 else 5)
         return scale, scale.place(numbers)
     places = np.array(

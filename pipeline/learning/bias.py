@@ -1,0 +1,57 @@
+"""Correction by the mean residual or, for a log target, by the ratio of the sums."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Correction:
+    """`prediction * factor + offset`; one of the two is left neutral."""
+
+    factor: float = 1.0
+    offset: float = 0.0
+
+    def apply(self, prediction: np.ndarray) -> np.ndarray:
+        return prediction * self.factor + self.offset
+
+
+@dataclass(frozen=True)
+class Bias:
+    correction: Correction
+    standard_error: float  # of the factor or the offset; NaN from one row
+    left_out: np.ndarray  # each prediction, corrected by the other rows alone; NaN from one row
+    slope: float  # of the corrected residuals against the prediction; 0 unless it is clear
+
+
+def estimate_bias(actual: np.ndarray, prediction: np.ndarray, by_factor: bool) -> Bias:
+    rows = len(actual)
+    others = rows - 1 or math.nan
+    if by_factor:
+        correction = Correction(factor=float(actual.sum() / prediction.sum()))
+        with np.errstate(invalid="ignore"):
+            left_out = prediction * (actual.sum() - actual) / (prediction.sum() - prediction)
+    else:
+        correction = Correction(offset=float(np.mean(actual - prediction)))
+        left_out = prediction + (correction.offset * rows - (actual - prediction)) / others
+    corrected = correction.apply(prediction)
+    residual = actual - corrected
+    standard_error = math.sqrt(residual @ residual / others / rows)
+    if by_factor:
+        standard_error /= float(prediction.mean())
+    return Bias(correction, standard_error, left_out, _clear_slope(corrected, residual))
+
+
+def _clear_slope(prediction: np.ndarray, residual: np.ndarray) -> float:
+    """The slope, if it is beyond chance and explains enough of the error to matter."""
+    centred = prediction - prediction.mean()
+    spread, error, freedom = centred @ centred, residual @ residual, len(residual) - 2
+    if freedom < 2 or spread == 0 or error == 0:
+        return 0.0
+    slope = float(centred @ residual / spread)
+    explained = slope**2 * spread / error
+    # Student's t at about 1 in 200, two-sided: 2.8 for many rows and more for few.
+    threshold = 2.8 + 6 / freedom + 30 / freedom**2
+    beyond_chance = explained * freedom > threshold**2 * (1 - explained)
+    return slope if beyond_chance and explained > 0.05 and abs(slope) > 0.02 else 0.0

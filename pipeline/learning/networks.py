@@ -1,0 +1,114 @@
+"""Networks as functions of stacked weights, so that one call runs every member of a cohort."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+Weights = dict[str, Tensor]
+
+
+class Network(Protocol):
+    @property
+    def floats_per_row(self) -> int:
+        """Activations that one row leaves behind for the backward pass."""
+
+    @property
+    def stacks(self) -> bool:
+        """Whether it can run more than one member at a time."""
+
+    def initial(self, seed: int, frequency_scale: float) -> Weights:
+        """One member's weights, with no member axis. Those to be trained require a gradient."""
+
+    def __call__(self, weights: Weights, x: Tensor, training: bool = False) -> Tensor:
+        """(member, row, feature) -> (member, row)."""
+
+
+@dataclass(frozen=True)
+class Perceptron:
+    """ReLU layers, initialised as `torch.nn.Linear` is. With none hidden, a linear model."""
+
+    inputs: int
+    hidden: tuple[int, ...] = ()
+    bias: bool = True
+    initial_weights: tuple[float, ...] | None = None
+    initial_bias: float | None = None
+    stacks = True
+
+    @property
+    def floats_per_row(self) -> int:
+        return self.inputs + 2 * sum(self.hidden) + 1
+
+    def initial(self, seed: int, frequency_scale: float) -> Weights:
+        generator = torch.Generator().manual_seed(seed)
+        weights = initial_layers([self.inputs, *self.hidden, 1], self.bias, generator)
+        if self.initial_weights is not None:
+            weights["weight0"][:, 0] = torch.tensor(self.initial_weights)
+        if self.initial_bias is not None:
+            weights["bias0"][:] = self.initial_bias
+        return {name: tensor.requires_grad_() for name, tensor in weights.items()}
+
+    def __call__(self, weights: Weights, x: Tensor, training: bool = False) -> Tensor:
+        for layer in range(len(self.hidden)):
+            x = dense(weights, layer, x).relu_()
+        return dense(weights, len(self.hidden), x).squeeze(2)
+
+
+def initial_layers(widths: list[int], bias: bool, generator: torch.Generator) -> Weights:
+    weights = {}
+    for layer, (fan_in, fan_out) in enumerate(pairwise(widths)):
+        weights[f"weight{layer}"] = uniform((fan_in, fan_out), fan_in**-0.5, generator)
+        if bias:
+            weights[f"bias{layer}"] = uniform((1, fan_out), fan_in**-0.5, generator)
+    return weights
+
+
+def uniform(shape: tuple[int, ...], bound: float, generator: torch.Generator) -> Tensor:
+    return torch.empty(shape, dtype=torch.float32).uniform_(-bound, bound, generator=generator)
+
+
+def dense(weights: Weights, layer: int, x: Tensor) -> Tensor:
+    weight = weights[f"weight{layer}"]  # (member, in, out)
+    if (bias := weights.get(f"bias{layer}")) is None:
+        return torch.bmm(x, weight)
+    return torch.baddbmm(bias, x, weight)
+
+
+@dataclass(frozen=True)
+class Tabular:
+    """A periodic embedding of each number, a learned scale per input, then SiLU layers."""
+
+    inputs: int
+    numeric: tuple[int, ...]
+    hidden: tuple[int, ...] = (64, 64, 64)
+    bias: bool = True
+    stacks = True
+
+    @property
+    def floats_per_row(self) -> int:
+        return 2 * self.inputs + 28 * len(self.numeric) + 2 * sum(self.hidden)
+
+    def initial(self, seed: int, frequency_scale: float) -> Weights:
+        generator = torch.Generator().manual_seed(seed)
+        numbers = len(self.numeric)
+        width = self.inputs + 4 * numbers
+        weights = {
+            "frequency": torch.randn(numbers, 8, 1, generator=generator) * frequency_scale,
+            "phase": uniform((numbers, 8, 1), math.pi, generator),
+            "mix": uniform((numbers, 4, 8), 8**-0.5, generator),
+            "gain": torch.ones(width, 1),
+            **initial_layers([width, *self.hidden, 1], self.bias, generator),
+        }
+        return {name: tensor.requires_grad_() for name, tensor in weights.items()}
+
+    def __call__(self, weights: Weights, x: Tensor, training: bool = False) -> Tensor:
+        columns = x.mT
+        numbers = columns[:, list(self.numeric), None]
+        waves = torch.addcmul(weights["phase"], weights["frequency"], 2 * math.pi * numbers).cos()
+        x = (torch.cat([columns, (weights["mix"] @ waves).flatten(1, 2)], 1) * weights["gain"]).mT
+        for layer in range(len(self.hidden)):
+            x = torch.nn.functional.silu(dense(weights, layer, x))
+        return dense(weights, len(self.hidden), x).squeeze(2)

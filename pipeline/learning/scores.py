@@ -1,0 +1,31 @@
+"""How well predictions match labels. A residual is the label minus the prediction."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Score:
+    rmse: float
+    mae: float
+    r2: float  # NaN where the labels do not vary
+    mean_residual: float
+
+
+def score(actual: np.ndarray, prediction: np.ndarray) -> Score:
+    residual = actual - prediction
+    squared, variance = float(np.mean(residual**2)), float(actual.var())
+    r2 = 1 - squared / variance if variance else math.nan
+    return Score(math.sqrt(squared), float(np.abs(residual).mean()), r2, float(residual.mean()))
+
+
+def rmse_gain(errors: np.ndarray, rival_errors: np.ndarray) -> tuple[float, float]:
+    """By how much the RMSE is below a rival's on the same rows, and that gain's standard error."""
+    own, rival = math.sqrt(np.mean(errors**2)), math.sqrt(np.mean(rival_errors**2))
+    if own + rival == 0 or len(errors) < 2:
+        return rival - own, math.inf
+    # rival - own = mean(rival_errors² - errors²) / (rival + own), a mean of paired differences.
+    differences = (rival_errors**2 - errors**2) / (rival + own)
+    return rival - own, float(differences.std(ddof=1) / math.sqrt(len(errors)))

@@ -1,0 +1,70 @@
+"""What went wrong with the store, in one line, and whether waiting could mend it."""
+
+import errno
+import re
+import sqlite3
+
+from pipeline.errors import PipelineError
+from pipeline.redaction import redact
+
+
+class StoreError(PipelineError):
+    """The store could not be reached, or refused a request."""
+
+
+class MissingError(StoreError):
+    """The store has no such experiment, run or model."""
+
+
+class TakenError(StoreError):
+    """The store already has an experiment or model of that name."""
+
+
+class AwayError(StoreError):
+    """The store does not answer, but may come back."""
+
+
+def explain(error: Exception, uri: str) -> StoreError | None:
+    """The error to show for one that a call to the store raised; None for a fault of ours."""
+    import requests
+    from mlflow.exceptions import MlflowException
+    from sqlalchemy.exc import OperationalError, SQLAlchemyError
+
+    if not isinstance(error, MlflowException | SQLAlchemyError | sqlite3.Error | OSError):
+        return None
+    chain: list[BaseException] = [error]
+    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+        chain.append(cause)
+    code = getattr(error, "error_code", None)
+    known = {"RESOURCE_DOES_NOT_EXIST": MissingError, "RESOURCE_ALREADY_EXISTS": TakenError}
+    if code in known:
+        return known[code](f"{_one_line(error)}, in the MLflow store {uri}.")
+
+    reason = _one_line(chain[-1])
+    if "disk is full" in reason or getattr(chain[-1], "errno", 0) in (errno.ENOSPC, errno.EDQUOT):
+        return StoreError(f"no disk space is left for the MLflow store {uri}. Free some.")
+    network = requests.exceptions
+    dropped = (network.ConnectionError, network.Timeout, network.ChunkedEncodingError)
+    # SQLite has no connection to lose: of its operational errors, only a lock passes.
+    database = not uri.startswith("sqlite:") or "is locked" in reason
+    if any(
+        isinstance(each, (*dropped, network.RetryError))
+        or (database and isinstance(each, OperationalError))
+        for each in chain
+    ):
+        return AwayError(
+            f"the MLflow store {uri} is not available ({reason}). "
+            "Check that it is running, and that MLFLOW_TRACKING_URI is right."
+        )
+    if code in ("UNAUTHENTICATED", "PERMISSION_DENIED"):
+        return StoreError(
+            f"the MLflow store {uri} refused access. Check MLFLOW_TRACKING_USERNAME and "
+            "MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN."
+        )
+    return StoreError(
+        f"the MLflow store {uri} failed ({reason}). Mend that, or set MLFLOW_TRACKING_URI."
+    )
+
+
+def _one_line(error: BaseException) -> str:
+    return re.sub(r"\s+", " ", redact(str(error)))[:400].strip(" .") or type(error).__name__

@@ -1,0 +1,223 @@
+"""Saves, logs and loads the whole model.
+
+MLflow is imported where it is used, so that loading a folder does not pay for it.
+"""
+
+import hashlib
+import json
+import platform
+import re
+import shutil
+import uuid
+import zipfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from importlib import metadata, resources
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import torch
+import yaml
+
+from pipeline.encoding import features
+from pipeline.errors import PipelineError
+from pipeline.redaction import redact
+from pipeline.serving import Model
+from pipeline.tracking.archive import export_network
+from pipeline.tracking.failures import StoreError
+from pipeline.tracking.loader import ARCHIVE, DATA, DESCRIPTION, FORMAT, read_model
+from pipeline.tracking.quiet import quietly
+from pipeline.tracking.store import Store
+
+if TYPE_CHECKING:
+    from pipeline.tracking.runs import Run
+
+SHIPPED = (
+    "encoding.py",
+    "serving.py",
+    "learning/intervals.py",
+    "tracking/graph.py",
+    "tracking/loader.py",
+)
+REQUIRED = ("mlflow", "numpy", "pandas", "torch")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    model: Model
+    uri: str  # models:/m-…, or a folder
+    run_id: str | None
+
+
+def save_model(model: Model, folder: Path, archive: Path | None = None) -> None:
+    """Write a complete MLflow model. `archive` is its network, if that is already exported."""
+    data = folder / DATA
+    data.mkdir(parents=True, exist_ok=True)
+    if archive:
+        shutil.copyfile(archive, data / ARCHIVE)
+    else:
+        export_network(model.network, len(features(model.plan)), data / ARCHIVE)
+    stored = {
+        "format": FORMAT,
+        "plan": model.plan,
+        "intervals": asdict(model.intervals),
+        "facts": model.facts,
+    }
+    (data / DESCRIPTION).write_text(json.dumps(stored))
+    _write_requirements(folder)
+    _write_manifest(model, folder, _write_code(folder / "code"))  # last: it marks a whole model
+
+
+def log_model(
+    run: "Run", folder: Path, params: Mapping[str, Any] = {}, tags: Mapping[str, Any] = {}
+) -> str:
+    """Upload a saved model as an output of the run, and give its URI."""
+    from mlflow.entities import LoggedModelOutput
+
+    from pipeline.tracking.runs import as_text
+
+    store, client = run.store, run.store.client
+    manifest = _manifest(folder, str(folder))
+    # Tells this model from the run's others, should the request have to be repeated.
+    mark = {"upload": uuid.uuid4().hex}
+
+    def make() -> Any:
+        marked = as_text({"mlflow.source.name": "pipeline", **tags, **mark})
+        return client.create_logged_model(
+            run.experiment_id, "model", run.id, marked, as_text(params)
+        )
+
+    def find() -> Any:
+        condition = f"tags.upload = '{mark['upload']}'"
+        return next(iter(client.search_logged_models([run.experiment_id], condition)), None)
+
+    model_id = store.create(make, find).model_id
+
+    def upload() -> None:
+        with TemporaryDirectory() as staging:
+            compiled = shutil.ignore_patterns("__pycache__")  # holds paths of this machine
+            shutil.copytree(folder, staging, ignore=compiled, dirs_exist_ok=True)
+            linked = {**manifest, "model_id": model_id, "run_id": run.id}
+            Path(staging, "MLmodel").write_text(yaml.safe_dump(linked))
+            client.log_model_artifacts(model_id, staging)
+
+    def link() -> None:
+        outputs = client.get_run(run.id).outputs
+        if not outputs or all(each.model_id != model_id for each in outputs.model_outputs):
+            client.log_outputs(run.id, [LoggedModelOutput(model_id, step=0)])
+
+    try:
+        store.call(upload)
+        store.call(link)
+        store.call(client.finalize_logged_model, model_id, "READY")
+    except BaseException:
+        with suppress(StoreError):
+            store.call_once(client.finalize_logged_model, model_id, "FAILED")
+        raise
+    return f"models:/{model_id}"
+
+
+def load_model(store: Store | None, uri: str) -> Loaded:
+    """Load from a models:/ or runs:/ URI, or from a folder, which needs no store."""
+    if not uri.startswith(("models:", "runs:")):
+        folder = Path(uri).expanduser()
+        if not folder.is_dir():
+            raise PipelineError(
+                f'there is no model at "{redact(uri)}". Give models:/NAME@champion, '
+                "models:/NAME/1, models:/m-…, runs:/ID or a model's folder."
+            )
+        return Loaded(_read(folder, uri), str(folder.absolute()), None)
+
+    from pipeline.tracking.lookup import fetch_model, find_model
+
+    assert store is not None
+    logged = find_model(store, uri)
+    with fetch_model(store, logged) as folder:
+        return Loaded(_read(folder, uri), logged.model_uri, logged.source_run_id or None)
+
+
+def _read(folder: Path, uri: str) -> Model:
+    """Runs this project's code, never the copy that came with the model."""
+    _manifest(folder, uri)
+    try:
+        with quietly():
+            return read_model(folder / DATA)
+    except NotImplementedError as error:
+        raise PipelineError(
+            f"{uri} comes from a newer version ({error}). Upgrade regression-pipeline."
+        ) from None
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, zipfile.BadZipFile) as error:
+        raise PipelineError(f"the files of {uri} are damaged. Train it again.") from error
+
+
+def _manifest(folder: Path, uri: str) -> dict[str, Any]:
+    try:
+        manifest = yaml.safe_load((folder / "MLmodel").read_bytes())
+    except (OSError, yaml.YAMLError):
+        raise PipelineError(
+            f"{uri} has no readable MLmodel file. Check that it is a model, with all its files."
+        ) from None
+    with suppress(KeyError, TypeError):
+        loader = manifest["flavors"]["python_function"]["loader_module"]
+        if re.fullmatch(r"pipeline_model_\w+\.tracking\.loader", loader):
+            return manifest
+    raise PipelineError(f"{uri} was not made by pipeline. Load it with mlflow.pyfunc.load_model.")
+
+
+def _write_code(folder: Path) -> str:
+    """Copy the serving code under a name of its own, so that two versions load in one process."""
+    sources = {name: resources.files("pipeline").joinpath(name).read_bytes() for name in SHIPPED}
+    package = f"pipeline_model_{hashlib.sha256(b''.join(sources.values())).hexdigest()[:16]}"
+    for name, source in sources.items():
+        path = folder / package / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.with_name("__init__.py").touch()
+        path.write_bytes(source)
+    return package
+
+
+def _write_requirements(folder: Path) -> None:
+    # A local label, such as +cpu, is on no public index.
+    pins = [f"{name}=={metadata.version(name).partition('+')[0]}" for name in REQUIRED]
+    python = platform.python_version()
+    virtual = {
+        "python": python,
+        "build_dependencies": ["pip"],
+        "dependencies": ["-r requirements.txt"],
+    }
+    conda = {
+        "name": "mlflow-env",
+        "channels": ["conda-forge"],
+        "dependencies": [f"python={python}", "pip", {"pip": pins}],
+    }
+    (folder / "requirements.txt").write_text("\n".join(pins) + "\n")
+    (folder / "python_env.yaml").write_text(yaml.safe_dump(virtual))
+    (folder / "conda.yaml").write_text(yaml.safe_dump(conda))
+
+
+def _write_manifest(model: Model, folder: Path, package: str) -> None:
+    import mlflow.models
+    from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
+
+    with quietly():
+        # Every narrower type refuses something that the encoder reads: whole numbers for
+        # fractions, gaps, or pandas categories.
+        signature = mlflow.models.ModelSignature(
+            inputs=Schema([ColSpec(AnyType(), each["name"]) for each in model.plan["columns"]]),
+            outputs=Schema([ColSpec("double", "prediction")]),
+            params=ParamSchema([ParamSpec("coverage", "double", 0.0)]),
+        )
+        size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+        manifest = mlflow.models.Model(signature=signature, model_size_bytes=size)
+        manifest.add_flavor("pytorch", model_data=DATA, pytorch_version=str(torch.__version__))
+        manifest.add_flavor(
+            "python_function",
+            loader_module=f"{package}.tracking.loader",
+            code="code",
+            data=DATA,
+            env={"conda": "conda.yaml", "virtualenv": "python_env.yaml"},
+            python_version=platform.python_version(),
+        )
+        manifest.save(str(folder / "MLmodel"))

@@ -1,0 +1,167 @@
+"""Registered models: their versions and aliases."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from mlflow.entities import LoggedModel
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+
+from pipeline.errors import PipelineError, suggest
+from pipeline.redaction import redact
+from pipeline.tracking.failures import MissingError, TakenError
+from pipeline.tracking.runs import as_text
+from pipeline.tracking.store import Store
+
+CHAMPION = "champion"
+
+
+@dataclass(frozen=True)
+class Version:
+    name: str
+    number: int
+    model_uri: str  # the logged model that it stands for
+    run_id: str | None
+    aliases: tuple[str, ...]
+    tags: dict[str, str]
+
+
+def check_name(name: str) -> None:
+    """The store takes more names than this, but no models:/ URI could then reach the model."""
+    if not re.fullmatch(r"(?!\.\.|\.$|\s)[^/\\:@?#%\x00-\x1f]{1,256}(?<!\s)", name):
+        raise PipelineError(
+            f"a model cannot be named {name!r}. Use 1 to 256 characters, with none of "
+            "/ \\ : @ ? # %, no leading dots, and no space at either end."
+        )
+
+
+def check_alias(alias: str) -> None:
+    if not re.fullmatch(r"[\w-]{1,255}", alias, re.ASCII):
+        raise PipelineError(f"an alias cannot be {alias!r}. Use only letters, digits, _ and -.")
+    if re.fullmatch(r"latest|v\d+", alias, re.IGNORECASE):
+        raise PipelineError(f'MLflow reserves the alias "{alias}". Choose one such as "champion".')
+
+
+def is_registered(store: Store, name: str) -> bool:
+    return _find(store, name) is not None
+
+
+def champion(store: Store, name: str) -> Version | None:
+    model = _find(store, name)
+    if model is None or CHAMPION not in model.aliases:
+        return None
+    return _version(store, model, model.aliases[CHAMPION])
+
+
+def get_version(store: Store, name: str, which: str) -> Version:
+    """`which` is a number, "latest", or "@" and an alias."""
+    model = _get(store, name)
+    if which.startswith("@"):
+        if (alias := which[1:]) in model.aliases:
+            return _version(store, model, model.aliases[alias])
+        advice = suggest(alias, model.aliases) if model.aliases else f"Try models:/{name}/latest."
+        raise PipelineError(f'"{name}" has no alias "{alias}". {advice}')
+    if which == "latest" and (known := versions(store, name)):
+        return known[-1]
+    return _version(store, model, which)
+
+
+def versions(store: Store, name: str) -> list[Version]:
+    """Oldest first."""
+    model = _get(store, name)
+    return sorted((_describe(each, model) for each in _search(store, name)), key=lambda v: v.number)
+
+
+def logged_model(store: Store, uri: str) -> LoggedModel:
+    """The model of a models:/m-… URI, provided that it is whole."""
+    if not (parsed := re.fullmatch(r"models:/(m-[\w-]+)/?", uri)):
+        raise PipelineError(
+            f'"{redact(uri)}" is no model in the store. '
+            "Give models:/NAME@champion, models:/NAME/1, models:/m-… or runs:/ID."
+        )
+    try:
+        model = store.call(store.client.get_logged_model, parsed[1])
+    except MissingError:
+        raise MissingError(
+            f"there is no model {uri} in {store.uri}. Check the ID and MLFLOW_TRACKING_URI."
+        ) from None
+    if model.status != "READY":
+        raise PipelineError(f"{uri} was never written whole. Train it again.")
+    return model
+
+
+def add_version(
+    store: Store, name: str, model_uri: str, tags: Mapping[str, Any] = {}, description: str = ""
+) -> Version:
+    """Register a logged model, given as models:/m-…, as the next version of `name`."""
+    check_name(name)
+    client = store.client
+    logged = logged_model(store, model_uri)
+    with suppress(TakenError):
+        store.call(client.create_registered_model, name)
+    before = {each.version for each in _search(store, name)}
+
+    def make() -> ModelVersion:
+        return client.create_model_version(
+            name,
+            model_uri,
+            logged.source_run_id,
+            as_text(tags),
+            description=redact(description) or None,
+            model_id=logged.model_id,
+        )
+
+    def find() -> ModelVersion | None:
+        new = (each for each in _search(store, name) if each.version not in before)
+        return next((each for each in new if each.source == model_uri), None)
+
+    version = store.create(make, find)
+    return _describe(version, _get(store, name))
+
+
+def set_alias(store: Store, name: str, alias: str, version: int) -> None:
+    check_alias(alias)
+    get_version(store, name, str(version))
+    store.call(store.client.set_registered_model_alias, name, alias, str(version))
+
+
+def _find(store: Store, name: str) -> RegisteredModel | None:
+    try:
+        return store.call(store.client.get_registered_model, name)
+    except MissingError:
+        return None
+
+
+def _get(store: Store, name: str) -> RegisteredModel:
+    if model := _find(store, name):
+        return model
+    known = [each.name for each in store.search(store.client.search_registered_models)]
+    advice = suggest(name, known) if known else "Register one with --name."
+    raise PipelineError(f'there is no model "{name}" in {store.uri}. {advice}')
+
+
+def _version(store: Store, model: RegisteredModel, number: str | int) -> Version:
+    if re.fullmatch(r"[1-9][0-9]{0,8}", str(number)):
+        with suppress(MissingError):
+            found = store.call(store.client.get_model_version, model.name, str(number))
+            return _describe(found, model)
+    known = [each.number for each in versions(store, model.name)]
+    advice = f"Its newest is {known[-1]}." if known else "Add one with --name."
+    raise PipelineError(f'"{model.name}" has no version {number}. {advice}')
+
+
+def _search(store: Store, name: str) -> list[ModelVersion]:
+    # MLflow's filters have no escapes, so any doubtful character becomes a wildcard.
+    pattern = re.sub(r"[^\w .-]", "_", name)
+    found = store.search(store.client.search_model_versions, f"name LIKE '{pattern}'")
+    return [each for each in found if each.name == name]
+
+
+def _describe(version: ModelVersion, model: RegisteredModel) -> Version:
+    number = int(version.version)
+    aliases = tuple(sorted(alias for alias, at in model.aliases.items() if int(at) == number))
+    return Version(
+        model.name, number, str(version.source), version.run_id or None, aliases, version.tags
+    )

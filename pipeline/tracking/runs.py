@@ -1,0 +1,283 @@
+"""Writes runs, and reads them back."""
+
+import json
+import math
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from getpass import getuser
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import mlflow
+from mlflow import entities
+
+from pipeline.errors import PipelineError, suggest
+from pipeline.redaction import redact
+from pipeline.tracking.failures import MissingError, StoreError, TakenError
+from pipeline.tracking.store import Store
+
+PARENT = "mlflow.parentRunId"
+MADE_UP_NAME = re.compile(r"[a-z]+-[a-z]+-\d+")  # as MLflow names a run: "bold-newt-42"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run that is open for writing. Every write is done by the time it returns."""
+
+    id: str
+    experiment: str
+    store: Store
+    experiment_id: str
+    launched_with: frozenset[str] = frozenset()  # parameters that `mlflow run` has logged
+
+    def log(
+        self,
+        params: Mapping[str, Any] = {},
+        metrics: Mapping[str, float] = {},
+        curves: Mapping[str, Iterable[tuple[int, float]]] = {},
+        tags: Mapping[str, Any] = {},
+        model_id: str | None = None,
+    ) -> None:
+        """One batch. `metrics` are linked to the model, and end any curve of the same name."""
+        now = _now()
+        model_id = model_id and model_id.removeprefix("models:/")
+        points = [
+            entities.Metric(name, float(value), now, int(step))
+            for name, curve in curves.items()
+            for step, value in curve
+        ]
+        after = {point.key: point.step + 1 for point in points}
+        points += [
+            entities.Metric(name, float(value), now, after.get(name, 0), model_id=model_id)
+            for name, value in metrics.items()
+        ]
+        fresh = {name: value for name, value in params.items() if name not in self.launched_with}
+        self.store.call(
+            self.store.client.log_batch,
+            self.id,
+            [point for point in points if math.isfinite(point.value)],
+            [entities.Param(*pair) for pair in as_text(fresh).items()],
+            [entities.RunTag(*pair) for pair in as_text(tags).items()],
+            synchronous=True,
+        )
+
+    def log_folder(self, folder: Path) -> None:
+        self.store.call(self.store.client.log_artifacts, self.id, str(folder))
+
+    def log_dataset(self, name: str, digest: str, rows: int, columns: list[str]) -> None:
+        schema = [{"type": "any", "name": column, "required": True} for column in columns]
+        listed = json.dumps({"mlflow_colspec": schema})
+        dataset = entities.Dataset(
+            name=redact(name)[:500],
+            digest=digest[:36],
+            source_type="code",
+            source=json.dumps({"tags": {}}),
+            schema=listed if len(listed) < 65_536 else None,  # the most that any database takes
+            profile=json.dumps({"num_rows": int(rows), "num_elements": int(rows) * len(columns)}),
+        )
+        self.store.call(self.store.client.log_inputs, self.id, [entities.DatasetInput(dataset, [])])
+
+    def child(
+        self, name: str, kind: str, tags: Mapping[str, Any] = {}
+    ) -> AbstractContextManager["Run"]:
+        return _ending(self.open_child(name, kind, tags))
+
+    def open_child(self, name: str, kind: str, tags: Mapping[str, Any] = {}) -> "Run":
+        """A nested run, which the caller must `end`."""
+        tags = {**tags, "kind": kind, PARENT: self.id}
+        return _create(self.store, self.experiment_id, self.experiment, name, tags)
+
+    def end(self, status: str = "FINISHED") -> None:
+        """`status` is FINISHED, FAILED or KILLED."""
+        self.store.call(self.store.client.set_terminated, self.id, status, _now())
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """A run as the store has it. `metrics` holds each curve's last point."""
+
+    id: str
+    name: str
+    experiment: str
+    status: str
+    params: dict[str, str]
+    metrics: dict[str, float]
+    tags: dict[str, str]
+    start_time: datetime
+
+
+def start_run(
+    store: Store, experiment: str, name: str, kind: str, tags: Mapping[str, Any] = {}
+) -> AbstractContextManager[Run]:
+    """A run under the caller's own, or the one that `mlflow run` opened, or else a new one."""
+    active = mlflow.active_run()
+    outer_id = active.info.run_id if active else os.environ.get("MLFLOW_RUN_ID")
+    if not outer_id:
+        experiment_id = _experiment_id(store, experiment)
+        return _ending(_create(store, experiment_id, experiment, name, {**tags, "kind": kind}))
+
+    found = _fetch(store, outer_id)
+    outer = _reopen(store, found, _experiment_name(store, found))
+    if active or "kind" in found.data.tags:  # a launcher's run can be adopted only once
+        return outer.child(name, kind, tags)
+    renamed = {"mlflow.runName": name} if MADE_UP_NAME.fullmatch(found.info.run_name) else {}
+    outer.log(tags={**tags, "kind": kind, **renamed})
+    return _ending(outer)
+
+
+def abandoned_runs(store: Store, tag: str, value: str) -> list[tuple[Run, dict[str, str]]]:
+    """The runs with this tag that are still RUNNING, each with its tags."""
+    names = _experiments(store)
+    return [
+        (_reopen(store, run, names[run.info.experiment_id]), run.data.tags)
+        for run in _search(store, names, "attributes.status = 'RUNNING'")
+        if run.data.tags.get(tag) == redact(value)
+    ]
+
+
+def list_runs(store: Store, experiment: str | None) -> list[RunRecord]:
+    """The finished runs but for trials, newest first, of one experiment or of all."""
+    names = _experiments(store)
+    chosen = [key for key, name in names.items() if experiment in (None, name)]
+    if experiment is not None and not chosen:
+        raise PipelineError(
+            f'there is no experiment "{experiment}". {suggest(experiment, names.values())}'
+        )
+    runs = _search(store, chosen, "attributes.status = 'FINISHED' AND tags.kind != 'trial'")
+    return [_record(run, names[run.info.experiment_id]) for run in runs]
+
+
+def get_run(store: Store, run_id: str) -> RunRecord:
+    """`run_id` is an ID or a runs:/ID."""
+    run = _fetch(store, run_id)
+    return _record(run, _experiment_name(store, run))
+
+
+def download(store: Store, run_uri_or_id: str, artifact: str, into: Path) -> Path | None:
+    """Copy a run's file or folder into a folder; None if the run has no such artifact."""
+    run_id = _fetch(store, run_uri_or_id).info.run_id
+    above = "/".join(PurePosixPath(artifact).parent.parts) or None
+    beside = store.call(store.client.list_artifacts, run_id, above)
+    if artifact not in {each.path for each in beside}:
+        return None
+    into.mkdir(parents=True, exist_ok=True)
+    return Path(store.call(store.client.download_artifacts, run_id, artifact, str(into)))
+
+
+def as_text(values: Mapping[str, Any]) -> dict[str, str]:
+    """Parameters or tags as they are stored: spelt as on the command line, with no password."""
+    return {
+        name: redact(",".join(map(str, value)) if isinstance(value, tuple | list) else str(value))
+        for name, value in values.items()
+    }
+
+
+@contextmanager
+def _ending(run: Run) -> Iterator[Run]:
+    try:
+        yield run
+    except BaseException as error:
+        stopped = not isinstance(error, Exception)
+        if stopped:
+            run.store.given_up.set()  # whoever pressed Ctrl-C will not wait for a server
+        with suppress(StoreError):
+            run.end("KILLED" if stopped else "FAILED")
+        raise
+    run.end()
+
+
+def _create(
+    store: Store, experiment_id: str, experiment: str, name: str, tags: Mapping[str, Any]
+) -> Run:
+    started = _now()
+    own = {"mlflow.source.name": "pipeline", "mlflow.source.type": "LOCAL", "mlflow.user": _user()}
+    written = as_text({**own, **tags, "mlflow.runName": name})
+
+    def find() -> entities.Run | None:
+        runs = store.client.search_runs([experiment_id], f"attributes.start_time = {started}")
+        return next((run for run in runs if written.items() <= run.data.tags.items()), None)
+
+    run = store.create(lambda: store.client.create_run(experiment_id, started, written), find)
+    return Run(run.info.run_id, experiment, store, experiment_id)
+
+
+def _experiment_id(store: Store, name: str) -> str:
+    found = store.call(store.client.get_experiment_by_name, name)
+    if found is None:
+        location = None
+        if store.file:  # MLflow would go by the working folder, and misread a "%" in its name
+            location = (store.file.parent / "mlruns" / re.sub(r"\W+", "-", name)[:40]).as_uri()
+        try:
+            return store.call(store.client.create_experiment, name, location)
+        except TakenError:
+            found = store.call(store.client.get_experiment_by_name, name)
+    assert found is not None
+    if found.lifecycle_stage != "active":
+        raise PipelineError(
+            f'the experiment "{name}" was deleted. Choose another with --experiment, or bring it '
+            f"back with: mlflow experiments restore --experiment-id {found.experiment_id}"
+        )
+    return found.experiment_id
+
+
+def _fetch(store: Store, uri_or_id: str) -> entities.Run:
+    parsed = re.fullmatch(r"(?:runs:/+)?([0-9a-f]{32})/?", uri_or_id.strip())
+    if not parsed:
+        raise PipelineError(
+            f'"{redact(uri_or_id)}" is no run. Give runs:/ID, with the 32 characters of its ID.'
+        )
+    try:
+        return store.call(store.client.get_run, parsed[1])
+    except MissingError:
+        raise MissingError(
+            f"there is no run {parsed[1]} in {store.uri}. Check the ID and MLFLOW_TRACKING_URI."
+        ) from None
+
+
+def _search(store: Store, experiment_ids: Iterable[str], condition: str) -> list[entities.Run]:
+    ids = list(experiment_ids)
+    return store.search(store.client.search_runs, ids, condition) if ids else []
+
+
+def _experiments(store: Store) -> dict[str, str]:
+    return {each.experiment_id: each.name for each in store.search(store.client.search_experiments)}
+
+
+def _experiment_name(store: Store, run: entities.Run) -> str:
+    return store.call(store.client.get_experiment, run.info.experiment_id).name
+
+
+def _reopen(store: Store, run: entities.Run, experiment: str) -> Run:
+    info = run.info
+    return Run(info.run_id, experiment, store, info.experiment_id, frozenset(run.data.params))
+
+
+def _record(run: entities.Run, experiment: str) -> RunRecord:
+    info, data = run.info, run.data
+    started = datetime.fromtimestamp(info.start_time / 1000, UTC)
+    return RunRecord(
+        info.run_id,
+        info.run_name,
+        experiment,
+        info.status,
+        data.params,
+        data.metrics,
+        data.tags,
+        started,
+    )
+
+
+def _user() -> str:
+    try:
+        return getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000

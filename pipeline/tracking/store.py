@@ -1,0 +1,136 @@
+"""The MLflow store, and the one way to call it: quietly, patiently, and with one-line errors.
+
+MLflow takes a second to import, so it is imported only once a store is opened.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pipeline.errors import PipelineError
+from pipeline.redaction import redact
+from pipeline.tracking.failures import AwayError, StoreError, explain
+from pipeline.tracking.quiet import quietly
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+__all__ = ["Store", "StoreError", "open_store"]
+
+T = TypeVar("T")
+
+FIRST_ANSWER_SECONDS = 5
+DATABASES = ("postgresql", "mysql", "mssql")
+
+
+@dataclass(frozen=True)
+class Store:
+    """An open store. `uri` is safe to print."""
+
+    uri: str
+    created: bool
+    client: "MlflowClient" = field(repr=False)
+    file: Path | None = None  # of a SQLite store
+    # Set once waiting has failed, so that cleaning up does not wait again for every open run.
+    given_up: threading.Event = field(default_factory=threading.Event, repr=False)
+
+    def call(self, action: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        """Make a request that is safe to repeat, waiting for a store that has dropped out."""
+        pause, deadline = 0.1, None
+        while True:
+            try:
+                result = self.call_once(action, *arguments, **options)
+            except AwayError:
+                deadline = deadline or time.monotonic() + _patience()
+                if self.given_up.is_set() or time.monotonic() >= deadline:
+                    self.given_up.set()
+                    raise
+            else:
+                self.given_up.clear()
+                return result
+            time.sleep(pause)
+            pause = min(2 * pause, 2)
+
+    def call_once(self, action: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        with _guarded(self.client.tracking_uri):
+            return action(*arguments, **options)
+
+    def create(self, make: Callable[[], T], find: Callable[[], T | None]) -> T:
+        """Make something once: a request whose answer was lost may still have been carried out."""
+        asked = False
+
+        def attempt() -> T:
+            nonlocal asked
+            found = find() if asked else None
+            asked = True
+            return make() if found is None else found
+
+        return self.call(attempt)
+
+    def search(self, action: Callable[..., Any], *arguments: Any, **options: Any) -> list[Any]:
+        """Every page of one of the client's searches."""
+        page = self.call(action, *arguments, **options)
+        found = list(page)
+        while page.token:
+            page = self.call(action, *arguments, **options, page_token=page.token)
+            found += page
+        return found
+
+
+def open_store(create: bool = True) -> Store:
+    """The store that the caller gave MLflow, else mlflow.db in the working folder."""
+    with quietly():
+        import mlflow
+
+        from pipeline.tracking import database
+
+    if mlflow.is_tracking_uri_set():
+        uri = mlflow.get_tracking_uri()
+    else:
+        uri = database.sqlite_uri(Path("mlflow.db"))
+    if "://" not in uri and not uri.startswith(("databricks", "arn:", "file:")):
+        raise PipelineError(
+            f'MLFLOW_TRACKING_URI is "{redact(uri)}", which is no URI. '
+            "Give one such as sqlite:///mlflow.db or http://localhost:5000."
+        )
+    with _guarded(uri):
+        if file := database.sqlite_file(uri):
+            uri = database.sqlite_uri(file, like=uri)
+    with _guarded(uri, MLFLOW_HTTP_REQUEST_TIMEOUT=str(FIRST_ANSWER_SECONDS)):
+        if file:
+            client, created = database.open_sqlite(uri, file, create)
+        elif uri.startswith(DATABASES):
+            client, created = database.open_remote(uri)
+        else:
+            client, created = mlflow.MlflowClient(uri), False
+            client.search_experiments(max_results=1)
+    return Store(redact(uri), created, client, file)
+
+
+@contextmanager
+def _guarded(uri: str, **environment: str) -> Iterator[None]:
+    try:
+        with quietly(
+            MLFLOW_TRACKING_URI=uri,  # the registry looks up logged models with a client of its own
+            MLFLOW_HTTP_REQUEST_MAX_RETRIES="0",  # its blind retries can create a run twice
+            MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false",
+            MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT="true",
+            **environment,
+        ):
+            yield
+    except Exception as error:
+        if explained := explain(error, redact(uri)):
+            raise explained from None  # the cause may spell out a password
+        raise
+
+
+def _patience() -> float:
+    """Seconds to wait: the last pause of MLflow's own back-off, which is 128 by default."""
+    from mlflow import environment_variables as variables
+
+    retries = variables.MLFLOW_HTTP_REQUEST_MAX_RETRIES.get()
+    return variables.MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR.get() * (2**retries // 2)
