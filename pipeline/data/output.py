@@ -1,0 +1,99 @@
+"""Writes batches as CSV or Parquet, whole or not at all."""
+
+import gzip
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from pipeline.data.cells import as_text, holds, joined
+from pipeline.data.names import quoted
+from pipeline.errors import PipelineError
+
+SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
+PARQUET = (".parquet", ".pq")
+# A spreadsheet runs a cell that starts with one of these signs, unless it is just a number.
+_FORMULA = r"^\s*[=@+-]"
+_HARMLESS = r"^\s*(-+|[-+][\p{Sc}\p{Zs}\d.,']*([eE][-+]?\d+)?\s?[%°\p{Sc}]?\pL{0,12})\s*$"
+
+
+def write_file(batches: Iterable[pa.RecordBatch], output: Path) -> None:
+    name = output.name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if not name.endswith(PARQUET) and suffix not in SEPARATORS:
+        raise PipelineError(
+            f"cannot write a {suffix} file. End --output in .csv, .tsv, .csv.gz or .parquet."
+        )
+    with _replacing(output) as file:
+        if name.endswith(PARQUET):
+            _write_parquet(batches, file)
+        elif name.endswith(".gz"):
+            with gzip.GzipFile("", "wb", 1, file) as compressed:
+                write_csv(batches, compressed, SEPARATORS[suffix])
+        else:
+            write_csv(batches, file, SEPARATORS[suffix])
+
+
+def write_csv(batches: Iterable[pa.RecordBatch], stream: Any, separator: str = ",") -> None:
+    """Arrow's own writer quotes all text, and so every number that is carried along."""
+    for at, batch in enumerate(batches):
+        if at == 0:
+            stream.write(_lines([pa.array([name]) for name in batch.schema.names], separator))
+        stream.write(_lines(batch.columns, separator))
+
+
+def _lines(columns: list[pa.Array], separator: str) -> bytes:
+    *first, last = (_escaped(cells, separator) for cells in columns)
+    ended = pc.binary_join_element_wise(last, "\n", "")
+    return joined(pc.binary_join_element_wise(*first, ended, separator))
+
+
+def _escaped(cells: pa.Array, separator: str) -> pa.Array:
+    text = as_text(cells).fill_null("")
+    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+        return text
+    if holds(text, b"=@+-"):
+        signed = pc.match_substring_regex(text, _FORMULA)
+        formula = pc.and_not(signed, pc.match_substring_regex(text, _HARMLESS))
+        text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
+    if holds(text, f'{separator}"\r\n'.encode()):
+        enclosed = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+        text = pc.if_else(pc.match_substring_regex(text, f'[{separator}"\r\n]'), enclosed, text)
+    return text
+
+
+def _write_parquet(batches: Iterable[pa.RecordBatch], file: IO[bytes]) -> None:
+    batches = iter(batches)
+    first = next(batches)
+    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+        writer.write_batch(first)
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+@contextmanager
+def _replacing(output: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `output` once it is complete."""
+    final = output.resolve()
+    partial = final.parent / f".{uuid.uuid4().hex}.partial"
+    try:
+        if final.exists() and not final.is_file():
+            raise PipelineError(f"--output {quoted(output)} is not a file. Name one, or omit it.")
+        with partial.open("xb") as file:
+            try:
+                if final.exists():
+                    partial.chmod(final.stat().st_mode)
+                yield file
+                file.close()
+                partial.replace(final)
+            finally:
+                partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise PipelineError(
+            f"cannot write {quoted(output)}: {error.strerror or error}. Check its folder."
+        ) from None

@@ -1,0 +1,138 @@
+"""Reads a whole table: to train on, or to score or correct a model with."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from pipeline.data.batches import Source
+from pipeline.data.limits import require_memory, require_rows
+from pipeline.data.names import find_names, quoted, require_names
+from pipeline.data.parsing import Parsed, Parser
+from pipeline.data.sources import Input, open_source
+from pipeline.data.table import Table
+from pipeline.encoding import Plan
+from pipeline.errors import PipelineError
+from pipeline.settings import Settings
+
+BYTES_PER_CELL = 10  # a float64, and room to work on one column
+CELLS_BETWEEN_CHECKS = 20_000_000
+SMALLER = "Use fewer rows or columns, or a machine with more memory."
+
+
+def read_table(source: Input, settings: Settings) -> Table:
+    """Read a file, a frame or "-" for standard input, working out what each column holds."""
+    assert settings.target is not None
+    codes = [*settings.categorical, *filter(None, [settings.group])]
+    with open_source(source, [settings.target, *settings.drop, *codes], settings) as opened:
+        target = require_names([settings.target], opened.names, opened.name)[settings.target]
+        dropped = find_names(settings.drop, opened.names, opened.name)
+        needed = find_names([settings.time] if settings.time else [], opened.names, opened.name)
+        parser = Parser(
+            opened.name,
+            settings,
+            opened.separator,
+            strict=set(opened.names) - set(dropped.values()) | {target, *needed.values()},
+            target=target,
+            codes=set(find_names(codes, opened.names, opened.name).values()) - {target},
+        )
+        return _read(opened, parser, target, kept=())
+
+
+def read_for_model(source: Input, plan: Plan, settings: Settings) -> Table:
+    """Read labelled rows as the model's own were read, and under its names."""
+    wanted = [*(column["name"] for column in plan["columns"]), plan["target"]]
+    with open_source(source, wanted, settings) as opened:
+        found = require_names(wanted, opened.names, opened.name)
+        spare = [name for name in opened.names if name not in found.values()]
+        others = [name for name in plan.get("others", {}) if name not in found]
+        found |= find_names(others, spare, opened.name)
+        renamed = {theirs: ours for ours, theirs in found.items()}
+        opened = replace(opened, names=[renamed.get(name, name) for name in opened.names])
+        parser = parser_for_model(opened, plan, settings)
+        parser = replace(parser, target=plan["target"], strict={*parser.strict, plan["target"]})
+        return _read(opened, parser, plan["target"], kept=set(wanted))
+
+
+def parser_for_model(source: Source, plan: Plan, settings: Settings) -> Parser:
+    columns = plan["columns"]
+    return Parser(
+        source.name,
+        settings,
+        source.separator,
+        strict={column["name"] for column in columns if column["kind"] != "category"},
+        known=plan.get("others", {}) | {column["name"]: column["reading"] for column in columns},
+    )
+
+
+def _read(source: Source, parser: Parser, target: str, kept: Collection[str]) -> Table:
+    try:
+        return _labelled(source.name, _parse(source, parser), target, kept)
+    except MemoryError:
+        raise PipelineError(f"{source.name} does not fit in memory. {SMALLER}") from None
+    finally:
+        pa.default_memory_pool().release_unused()
+
+
+def _parse(source: Source, parser: Parser) -> dict[str, Parsed]:
+    width, what = len(source.names), f"reading {source.name}"
+    require_rows(source.rows, source.name)
+    require_memory(source.rows * width * BYTES_PER_CELL, what, SMALLER)
+    columns = {name: parser.gatherer(name) for name in source.names}
+    rows = checked = 0
+    for batch in source.batches:
+        for name, cells in zip(source.names, batch, strict=True):
+            columns[name].add(cells)
+        rows += len(batch[0]) if batch else 0
+        require_rows(rows, source.name)
+        if (rows - checked) * width > CELLS_BETWEEN_CHECKS:  # a compressed file hides its size
+            checked = rows
+            require_memory(CELLS_BETWEEN_CHECKS * BYTES_PER_CELL, f"{what} further", SMALLER)
+    if not rows:
+        raise PipelineError(f"{source.name} has column names, but no rows. Check its export.")
+    return parser.parse(columns)
+
+
+def _labelled(table: str, parsed: dict[str, Parsed], target: str, kept: Collection[str]) -> Table:
+    labelled = _require_target(table, parsed[target], target)
+    filled = np.zeros_like(labelled)
+    readings = {name: column.reading for name, column in parsed.items()}
+    notes = {name: column.note for name, column in parsed.items() if column.note}
+    columns = {}
+    for name in readings:
+        values = parsed.pop(name).values  # one column at a time is held twice
+        present = ~pd.isna(values)
+        filled |= present
+        if present.any() or name in kept:
+            columns[name] = values if labelled.all() else values[labelled]
+    frame = pd.DataFrame(columns, copy=False)
+    _refuse_sum(table, target, frame[target].to_numpy())
+    rows = int(filled.sum())
+    empty = tuple(name for name in readings if name not in columns)
+    return Table(table, frame, rows, rows - len(frame), target, readings, notes, empty)
+
+
+def _require_target(table: str, column: Parsed, target: str) -> np.ndarray:
+    labelled = ~pd.isna(column.values)
+    if not labelled.any():
+        raise PipelineError(f"the target {quoted(target)} has no values in {table}. Fill it in.")
+    if column.reading["type"] != "number":
+        held = "dates" if column.reading["type"] == "date" else "text"
+        raise PipelineError(
+            f"the target {quoted(target)} holds {held}, such as "
+            f"{quoted(column.values[labelled.argmax()])}, and regression needs numbers. "
+            "Choose another --target."
+        )
+    return labelled
+
+
+def _refuse_sum(table: str, target: str, values: np.ndarray) -> None:
+    """A total that has no label, known by its arithmetic. Among few rows that may be chance."""
+    above, last = values[:-1], values[-1]
+    if len(above) >= 10 and abs(above.sum() - last) < 1e-6 * last and last > 2 * abs(above).max():
+        raise PipelineError(
+            f"the last row of {table} looks like a total: its {quoted(target)} is the sum of the "
+            "others. Leave it out with --skip-lines=-1."
+        )

@@ -1,0 +1,63 @@
+"""JSON Lines, or a JSON array of objects."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pipeline.data.batches import Source, batched
+from pipeline.data.layout import Line, is_remark, without_skipped
+from pipeline.data.limits import require_columns
+from pipeline.data.textfile import TextFile
+from pipeline.errors import PipelineError
+from pipeline.settings import Settings
+
+_START = re.compile(r'\s*(?:```\w*\s+)?(\[\s*)?\{\s*["}]')
+
+
+def is_json(file: TextFile) -> bool:
+    return _start(file) is not None
+
+
+def read_records(table: str, file: TextFile, settings: Settings) -> Source:
+    """Takes two passes, since any record may bring a new key."""
+    keys: dict[str, None] = {}
+    count = 0
+    for record in _records(table, file, settings):
+        keys |= dict.fromkeys(record)
+        count += 1
+        require_columns(len(keys), table)
+    rows = ([record.get(key) for key in keys] for record in _records(table, file, settings))
+    return Source(table, list(keys), batched(rows, len(keys)), count)
+
+
+def _start(file: TextFile) -> re.Match[str] | None:
+    with file.open_text() as text:
+        return _START.match(text.read(1000))
+
+
+def _records(table: str, file: TextFile, settings: Settings) -> Iterator[dict[str, Any]]:
+    start = _start(file)
+    with file.open_text() as text:
+        if start and start[1]:
+            yield from _objects(table, Line(1, [text.read()]))
+            return
+        lines = (Line(number, [line]) for number, line in enumerate(text, 1) if line.strip())
+        for line in without_skipped(lines, settings.skip_lines):
+            if not is_remark(line):
+                yield from _objects(table, line)
+
+
+def _objects(table: str, line: Line) -> list[dict[str, Any]]:
+    number = line.number
+    try:
+        found = json.loads(line.cells[0].rstrip())
+        objects = found if isinstance(found, list) else [found]
+        if all(isinstance(each, dict) for each in objects):
+            return objects
+    except (ValueError, RecursionError) as error:
+        number += getattr(error, "lineno", 1) - 1
+    raise PipelineError(
+        f"line {number} of {table} is not a JSON object. Write one object a line, or one array "
+        "of objects."
+    )

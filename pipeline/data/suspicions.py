@@ -1,0 +1,59 @@
+"""Columns of numbers that read well, but that a user should look at."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from pipeline.data.names import quoted
+from pipeline.encoding import fold
+
+ROWS_COMPARED = 100_000
+COPY_CORRELATION = 0.995
+_CODE = re.compile(r"-(9+|[1-9]00+)|999+")
+SERIAL_DATES = (20_000, 60_000)  # 1954 to 2064
+
+
+def suspicions(name: str, values: np.ndarray, target: np.ndarray | None) -> Iterator[str]:
+    """`target` is None for the target itself."""
+    present = values[~np.isnan(values)]
+    if not len(present):
+        return
+    if (code := _missing_code(present)) is not None:
+        yield (
+            f"{quoted(name)} is {code:.0f} in {(present == code).sum():,} rows, far from its other "
+            f"values. If that means missing, give --na-value={code:.0f}."
+        )
+    low, high = SERIAL_DATES
+    if re.search(r"(?<![a-z])date", fold(name)) and low < present.min() <= present.max() < high:
+        yield (
+            f"{quoted(name)} looks like a spreadsheet's serial dates, and was read as numbers. "
+            "Save it as dates to get weekly and yearly cycles."
+        )
+    if target is not None and (correlation := _correlation(values, target)) >= COPY_CORRELATION:
+        yield (
+            f"{quoted(name)} all but copies the target (correlation {correlation:.4f}). "
+            "If it is not known at prediction time, leave it out with --drop."
+        )
+
+
+def _missing_code(present: np.ndarray) -> float | None:
+    for end in (present.min(), present.max()):
+        if end % 1 or not _CODE.fullmatch(f"{end:.0f}"):
+            continue
+        rest = present[present != end]
+        if len(rest) and len(present) - len(rest) >= 3:
+            only_negative = end < 0 <= rest.min()
+            if only_negative or np.abs(rest - end).min() > np.ptp(rest) > 0:
+                return float(end)
+    return None
+
+
+def _correlation(values: np.ndarray, target: np.ndarray) -> float:
+    step = 1 + len(values) // ROWS_COMPARED
+    pairs = np.stack([values[::step], target[::step]])
+    pairs = pairs[:, ~np.isnan(pairs[0])]
+    if pairs.shape[1] < 20:  # a few points fall on a line by chance
+        return 0.0
+    with np.errstate(all="ignore"):  # a constant column gives NaN, which copies nothing
+        return abs(float(np.corrcoef(pairs)[0, 1]))

@@ -1,0 +1,72 @@
+"""Excel and OpenDocument workbooks."""
+
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from pipeline.data.batches import Source, batched, without_footer
+from pipeline.data.layout import (
+    SAMPLE_LINES,
+    Line,
+    find_header,
+    find_layout,
+    is_blank,
+    without_skipped,
+)
+from pipeline.data.names import find_name, quoted
+from pipeline.errors import PipelineError, suggest
+from pipeline.settings import Settings
+
+
+def read_workbook(table: str, path: Path, wanted: Collection[str], settings: Settings) -> Source:
+    try:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+            names = _sheet_names(table, book.sheet_names, settings.sheet)
+            sheets = {name: _lines(book, name, settings) for name in names}
+    except CalamineError:
+        raise PipelineError(
+            f"{table} is an archive, or a damaged or locked workbook. Unpack it, or save it again."
+        ) from None
+    lines = _choose(table, sheets, wanted)
+    layout = find_layout(table, lines[:SAMPLE_LINES], wanted, settings)
+    rows = (
+        [None if cell == "" else cell for cell in line.cells]
+        for line in lines
+        if line.number >= layout.first_line
+    )
+    batches = without_footer(table, batched(rows, len(layout.names)))
+    return Source(table, layout.names, batches, len(lines))
+
+
+def _sheet_names(table: str, names: list[str], typed: str | None) -> list[str]:
+    if typed is None:
+        return names
+    if (name := find_name(typed, names, table)) is None:
+        raise PipelineError(f"{table} has no sheet {quoted(typed)}. {suggest(typed, names)}")
+    return [name]
+
+
+def _lines(book: CalamineWorkbook, sheet: str, settings: Settings) -> list[Line]:
+    rows = enumerate(book.get_sheet_by_name(sheet).to_python(skip_empty_area=False), 1)
+    from_header = islice(rows, (settings.header or 1) - 1, None)
+    lines = (Line(*row) for row in from_header if not all(map(is_blank, row[1])))
+    return list(without_skipped(lines, settings.skip_lines))
+
+
+def _choose(table: str, sheets: dict[str, list[Line]], wanted: Collection[str]) -> list[Line]:
+    """The only sheet that holds anything, or else the only one with the columns wanted."""
+    found = {
+        name: find_header(lines[:SAMPLE_LINES], wanted)[1]
+        for name, lines in sheets.items()
+        if lines
+    }
+    best = [name for name, count in found.items() if count == max(found.values())]
+    if len(best) > 1:
+        raise PipelineError(
+            f"{table} has data on the sheets {', '.join(map(quoted, best))}. "
+            "Choose one with --sheet."
+        )
+    return sheets[best[0]] if best else []
