@@ -19,3 +19,11 @@ def suggest(typed: str, known: Iterable[str]) -> str:
         return f'Did you mean "{names[nearest[0]]}"?'
     shown = ", ".join(f'"{name}"' for name in list(names.values())[:12])
     return f"Choose from {shown}{', …' if len(names) > 12 else '.'}"
+
+
+def require_format(found: int, newest: int, what: str) -> None:
+    if found > newest:
+        raise PipelineError(
+            f"{what} has format {found}, and this version reads up to {newest}. "
+            "Upgrade regression-pipeline."
+        )

@@ -16,6 +16,8 @@ from pipeline.errors import PipelineError, suggest
 MODELS = ("tabular", "mlp", "linear")
 SCALERS = ("none", "max", "minmax", "standard", "robust")
 OPTIMIZERS = ("sgd", "adam", "adagrad")
+# What an experiment file may give a range for. The rate comes last: its range depends on the rest.
+SEARCHABLE = ("optimizer", "scaler", "width", "momentum", "weight_decay", "frequency_scale", "lr")
 
 # Which commands take a setting. Each takes whole sections.
 READING = "Reading"

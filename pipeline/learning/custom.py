@@ -25,6 +25,10 @@ class Custom:
     def _template(self) -> nn.Module:
         return self.build(0)
 
+    @cached_property
+    def _batch_norms(self) -> list[nn.Module]:
+        return [each for each in self._template.modules() if isinstance(each, nn.BatchNorm1d)]
+
     @property
     def floats_per_row(self) -> int:
         # A guess, for the memory check: each layer's output is as wide as its weight is long.
@@ -40,6 +44,8 @@ class Custom:
         module = self._template
         if module.training != training:
             module.to(x.device).train(training)
+        for norm in self._batch_norms:  # one row has no variance, so it takes the running one
+            norm.training = training and x.shape[1] > 1
         own = {name: tensor[0] for name, tensor in weights.items()}
         return torch.func.functional_call(module, own, x[0]).reshape(1, -1)
 

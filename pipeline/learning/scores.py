@@ -21,11 +21,19 @@ def score(actual: np.ndarray, prediction: np.ndarray) -> Score:
     return Score(math.sqrt(squared), float(np.abs(residual).mean()), r2, float(residual.mean()))
 
 
-def rmse_gain(errors: np.ndarray, rival_errors: np.ndarray) -> tuple[float, float]:
-    """By how much the RMSE is below a rival's on the same rows, and that gain's standard error."""
+def rmse_gain(
+    errors: np.ndarray, rival_errors: np.ndarray, groups: np.ndarray | None = None
+) -> tuple[float, float]:
+    """By how much the RMSE is below a rival's on the same rows, and that gain's standard error.
+
+    The rows of a group err together, so they count as one observation.
+    """
     own, rival = math.sqrt(np.mean(errors**2)), math.sqrt(np.mean(rival_errors**2))
-    if own + rival == 0 or len(errors) < 2:
-        return rival - own, math.inf
     # rival - own = mean(rival_errors² - errors²) / (rival + own), a mean of paired differences.
-    differences = (rival_errors**2 - errors**2) / (rival + own)
-    return rival - own, float(differences.std(ddof=1) / math.sqrt(len(errors)))
+    differences = (rival_errors**2 - errors**2) / (rival + own or 1)
+    deviations = differences - differences.mean()
+    if groups is not None:
+        deviations = np.bincount(np.unique(groups, return_inverse=True)[1], deviations)
+    if (count := len(deviations)) < 2:
+        return rival - own, math.inf
+    return rival - own, math.sqrt(deviations @ deviations * count / (count - 1)) / len(errors)

@@ -119,9 +119,13 @@ def log_model(
     return f"models:/{model_id}"
 
 
+def is_stored(uri: str) -> bool:
+    return uri.startswith(("models:", "runs:"))
+
+
 def load_model(store: Store | None, uri: str) -> Loaded:
     """Load from a models:/ or runs:/ URI, or from a folder, which needs no store."""
-    if not uri.startswith(("models:", "runs:")):
+    if not is_stored(uri):
         folder = Path(uri).expanduser()
         if not folder.is_dir():
             raise PipelineError(

@@ -130,7 +130,7 @@ def start_run(
     return _ending(outer)
 
 
-def abandoned_runs(store: Store, tag: str, value: str) -> list[tuple[Run, dict[str, str]]]:
+def running_runs(store: Store, tag: str, value: str) -> list[tuple[Run, dict[str, str]]]:
     """The runs with this tag that are still RUNNING, each with its tags."""
     names = _experiments(store)
     return [
@@ -138,6 +138,15 @@ def abandoned_runs(store: Store, tag: str, value: str) -> list[tuple[Run, dict[s
         for run in _search(store, names, "attributes.status = 'RUNNING'")
         if run.data.tags.get(tag) == redact(value)
     ]
+
+
+def end_if_running(store: Store, run_id: str | None) -> None:
+    """Mark a run whose process is known to be dead as KILLED, and so each run above it."""
+    while run_id and (run := _fetch(store, run_id)).info.status == "RUNNING":
+        if "kind" not in run.data.tags:  # the caller's own
+            return
+        store.call(store.client.set_terminated, run_id, "KILLED", _now())
+        run_id = run.data.tags.get(PARENT)
 
 
 def list_runs(store: Store, experiment: str | None) -> list[RunRecord]:

@@ -1,0 +1,73 @@
+"""A row's identity: a hash of its parsed values, whatever the order of rows and columns.
+
+Splits and the record of seen rows rest on these hashes, so they are a stored format.
+"""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+ROUNDED_BITS = 16  # of a fraction's 52: parsers disagree on the last few
+
+
+def hash_rows(frame: pd.DataFrame, columns: Iterable[str]) -> np.ndarray:
+    """One uint64 a row. A gap adds nothing, so a new, mostly empty column moves few rows."""
+    total = np.zeros(len(frame), dtype=np.uint64)
+    for name in columns:
+        cells = scramble(_cell_bits(frame[name]), _hash_text(name))
+        total += np.where(frame[name].isna(), np.uint64(0), cells)
+    return total
+
+
+def scramble(values: np.ndarray, salt: int | np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser, spelt out because no library promises that its hash will stay."""
+    mixed = values + (np.array(salt, dtype=np.uint64, ndmin=1) + 1) * 0x9E3779B97F4A7C15
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> shift
+        mixed *= factor
+    return mixed ^ (mixed >> 31)
+
+
+def are_replicates(hashes: np.ndarray) -> bool:
+    """Whether most rows repeat an earlier one, which makes them measurements, not copies."""
+    return 2 * len(distinct(hashes)) < len(hashes)
+
+
+def number_repeats(hashes: np.ndarray) -> np.ndarray:
+    return scramble(hashes, pd.Series(hashes).groupby(hashes).cumcount().to_numpy())
+
+
+def distinct(hashes: np.ndarray) -> np.ndarray:
+    """Ascending. Sorting is many times faster than `np.unique`, which fills a hash table."""
+    ordered = np.sort(hashes)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+
+
+def digest(hashes: np.ndarray) -> str:
+    return hashlib.sha256(hashes.astype("<u8", copy=False).tobytes()).hexdigest()[:32]
+
+
+def _cell_bits(column: pd.Series) -> np.ndarray:
+    if pd.api.types.is_datetime64_any_dtype(column):
+        return column.to_numpy("datetime64[us]").view(np.uint64)
+    if pd.api.types.is_numeric_dtype(column):
+        return _number_bits(column.to_numpy(float, na_value=np.nan))
+    codes, texts = pd.factorize(column)
+    # Text that spells a number hashes as that number, so that --categorical moves no row.
+    numbers = pd.to_numeric(pd.Series(list(texts), dtype=str), errors="coerce").to_numpy(float)
+    spelt = np.fromiter(map(_hash_text, texts), np.uint64, len(texts))
+    bits = np.where(np.abs(numbers) < 2**53, _number_bits(numbers), spelt)
+    return np.append(bits, np.uint64(0))[codes]
+
+
+def _number_bits(numbers: np.ndarray) -> np.ndarray:
+    bits = (numbers + 0.0).view(np.uint64)  # adding zero turns -0 into 0
+    rounded = (bits + (1 << ROUNDED_BITS - 1)) >> ROUNDED_BITS << ROUNDED_BITS
+    return np.where(numbers == np.floor(numbers), bits, rounded)
+
+
+def _hash_text(text: object) -> int:
+    folded = " ".join(str(text).casefold().split()).encode(errors="replace")
+    return int.from_bytes(hashlib.blake2b(folded, digest_size=8).digest())

@@ -1,0 +1,156 @@
+"""Reads an experiment file: TOML with data, settings, search ranges and variants."""
+
+import itertools
+import tomllib
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import PipelineError, require_format, suggest
+from pipeline.request import Request
+from pipeline.settings import SEARCHABLE, Generator, Settings, parse, rules
+
+FORMAT = 1
+PARTS = ("format", "data", "generate", "search", "variants")
+MOST_VARIANTS = 200
+Table = Mapping[str, Any]
+
+
+def build_request(data: Any, config: Path | None, values: Mapping[str, Any]) -> Request:
+    given = parse(Settings, values)
+    return (read_experiment(config) if config else Request()).overruled(data, given)
+
+
+def read_experiment(path: Path) -> Request:
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise PipelineError(f"cannot read {path} ({error.strerror}). Check --config.") from None
+    except UnicodeDecodeError:
+        raise PipelineError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise PipelineError(f"{path} is not valid TOML: {error}. Mend that line.") from None
+    try:
+        return _interpret(content, path)
+    except PipelineError as error:
+        raise PipelineError(f"{path}: {error}") from None
+
+
+def _interpret(content: Table, path: Path) -> Request:
+    shared = _with_known_keys(content, PARTS)
+    require_format(_typed(shared.pop("format", FORMAT), int, "format"), FORMAT, "it")
+    named = _typed(shared.pop("variants", {}), dict, "variants")
+    variants = {}
+    for name, own in (named or {"": {}}).items():
+        own = _with_known_keys(_typed(own, dict, f"variants.{name}"), PARTS[1:-1])
+        merged = _merged(shared, own)
+        lists = {key: value for key, value in merged.items() if _lists_variants(key, value)}
+        for values in itertools.product(*lists.values()):
+            chosen = dict(zip(lists, values, strict=True))
+            label = " ".join([name, *(f"{key}={_spelt(each)}" for key, each in chosen.items())])
+            variants[label.strip()] = _request(merged | chosen, path)
+            if len(variants) > MOST_VARIANTS:
+                raise PipelineError(f"it has more than {MOST_VARIANTS} variants. Split it up.")
+    if list(variants) == [""]:
+        return variants[""]
+    common = {key: value for key, value in shared.items() if not _lists_variants(key, value)}
+    return replace(_request(common, path), variants=variants)
+
+
+def _merged(shared: Table, own: Table) -> dict[str, Any]:
+    """A variant's value beats a shared value or range, and so does its range."""
+    ranges, own_ranges = (
+        _with_known_keys(_part(t, "search"), (), SEARCHABLE) for t in (shared, own)
+    )
+    merged = {key: value for key, value in shared.items() if key not in own_ranges} | dict(own)
+    merged["search"] = {key: span for key, span in ranges.items() if key not in own} | own_ranges
+    if "data" in own:
+        merged.pop("generate", None)
+    elif "generate" in own:
+        merged.pop("data", None)
+        merged["generate"] = _part(shared, "generate") | _part(own, "generate")
+    return merged
+
+
+def _request(content: Table, path: Path) -> Request:
+    given = parse(Settings, {key: value for key, value in content.items() if key not in PARTS})
+    if "reference" in given:
+        given["reference"] = path.parent / given["reference"].expanduser()
+    searched = _with_known_keys(_part(content, "search"), (), SEARCHABLE)
+    if both := sorted(searched.keys() & given.keys()):
+        raise PipelineError(f'"{both[0]}" has both a value and a search range. Keep one.')
+    ranges = {name: _range(name, span) for name, span in searched.items()}
+    return Request(_data(content, path), given, ranges, file=path)
+
+
+def _data(content: Table, path: Path) -> Any:
+    data = content.get("data")
+    if "generate" in content:
+        if data is not None:
+            raise PipelineError("it has both data and [generate]. Keep one.")
+        return Generator(**parse(Generator, _part(content, "generate")))
+    if data is None:
+        return None
+    if isinstance(data, str):
+        return path.parent / Path(data).expanduser()
+    inline = _with_known_keys(_typed(data, dict, "data"), (), ("columns", "rows"))
+    columns, rows = (_typed(inline.get(key), list, f"data.{key}") for key in ("columns", "rows"))
+    if len({_typed(name, str, "a column's name") for name in columns}) < len(columns):
+        raise PipelineError("data.columns has a name twice. Rename one.")
+    for number, row in enumerate(rows, start=1):
+        if len(_typed(row, list, f"row {number}")) != len(columns):
+            raise PipelineError(f"row {number} has {len(row)} values for {len(columns)} columns.")
+    return {name: [row[place] for row in rows] for place, name in enumerate(columns)}
+
+
+def _range(name: str, span: Any) -> tuple[Any, ...]:
+    rule = replace(rules(Settings)["hidden" if name == "width" else name], many=True)
+    values = rule.parse(name, _typed(span, list, f"search.{name}"))
+    if rule.choices and values:
+        return tuple(dict.fromkeys(values))
+    if len(values) != 2 or values[0] >= values[1]:
+        wanted = "a list of options" if rule.choices else "[low, high]"
+        raise PipelineError(f"search.{name} must be {wanted}, not {span}.")
+    return values
+
+
+def _lists_variants(key: str, value: Any) -> bool:
+    """For a setting that is itself a list, such as hidden, that takes a list of lists."""
+    if key in PARTS or not isinstance(value, list):
+        return False
+    if rules(Settings)[key].many:
+        return any(isinstance(each, list) for each in value)
+    if not value:
+        raise PipelineError(f'"{key}" is an empty list. Give a value, or leave it out.')
+    return True
+
+
+def _with_known_keys(
+    table: Table, parts: tuple[str, ...], keys: tuple[str, ...] = tuple(rules(Settings))
+) -> dict[str, Any]:
+    spelt = {key.replace("-", "_"): value for key, value in table.items()}
+    for key in spelt:
+        if key in parts + keys:
+            continue
+        if key in rules(Settings):
+            raise PipelineError(
+                f'"{key}" cannot stand in that table. Move it above the first [table] line.'
+            )
+        raise PipelineError(f'there is no key "{key}". {suggest(key, parts + keys)}')
+    return spelt
+
+
+def _part(content: Table, name: str) -> dict[str, Any]:
+    return _typed(content.get(name, {}), dict, name)
+
+
+def _typed(value: Any, kind: type, name: str) -> Any:
+    if not isinstance(value, kind):
+        wanted = {dict: "a [table]", list: "a list", int: "a whole number", str: "text"}[kind]
+        raise PipelineError(f"{name} must be {wanted}, not {value!r}.")
+    return value
+
+
+def _spelt(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)

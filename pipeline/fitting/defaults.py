@@ -1,0 +1,106 @@
+"""What each model does where the user gave no value."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from pipeline.fitting.prepare import Prepared
+from pipeline.learning.halving import Halving
+from pipeline.learning.scalers import RECIPE_SCALER, conditioning
+from pipeline.search.space import Range
+from pipeline.settings import Settings
+
+MOST_SEARCH_ROWS = 100_000
+FREQUENCY_SCALES = Range(0.05, 3.0, extends=True)
+
+
+def resolve(settings: Settings, prepared: Prepared) -> Settings:
+    """Fill in every default but those that a search would set."""
+    rows = len(prepared.split.search.rows)
+    if settings.model == "tabular":
+        own: dict[str, Any] = {"scaler": RECIPE_SCALER, "schedule": "cosine", "hidden": (64,) * 3}
+    else:
+        hidden = (64, 64) if settings.model == "mlp" else None
+        own = {"scaler": "standard", "schedule": "constant", "hidden": hidden}
+    own |= {
+        "optimizer": "adam",
+        "weight_decay": 0.0,
+        "batch_size": _batch_size(settings, rows, len(prepared.features)),
+    }
+    settings = _filled(settings, own)
+    settings = _filled(settings, {"epochs": _epochs(settings, rows)})
+    assert settings.epochs
+    if settings.schedule == "step":
+        return _filled(settings, {"decay": 0.1, "decay_every": math.ceil(settings.epochs / 3)})
+    if settings.schedule == "exponential":
+        return _filled(settings, {"decay": 0.01 ** (1 / settings.epochs)})
+    return settings
+
+
+def unsearched(settings: Settings, prepared: Prepared) -> Settings:
+    """Resolved settings, with a safe value for whatever neither the user nor a search has set."""
+    middle: dict[str, Any] = {"lr": rates(settings, prepared).at(0.6)}
+    if settings.model == "tabular":
+        middle["frequency_scale"] = FREQUENCY_SCALES.at(0.4)
+    return _filled(settings, middle)
+
+
+def rates(settings: Settings, prepared: Prepared) -> Range:
+    """The learning rates to search, for resolved settings."""
+    assert settings.scaler
+    if settings.optimizer == "sgd":
+        scaler = prepared.scaler(settings.scaler)
+        stable = conditioning(prepared.matrix[prepared.sample], scaler, settings.bias).stable_rate
+        if settings.reduction == "sum":
+            rows = len(prepared.split.search.rows)
+            stable /= min(settings.batch_size or rows, rows)
+        return Range(float(f"{stable / 300:.2g}"), float(f"{stable:.2g}"), extends=True)
+    if settings.optimizer == "adagrad":
+        return Range(3e-3, 1.0, extends=True)
+    if settings.model == "tabular":
+        return Range(0.006, 0.02, extends=True)
+    if settings.model == "linear":
+        return Range(1e-3, 0.3, extends=True)
+    return Range(2e-4, 0.05, extends=True)
+
+
+def searched(settings: Settings) -> dict[str, Range]:
+    """What a model searches besides the learning rate."""
+    return {"frequency_scale": FREQUENCY_SCALES} if settings.model == "tabular" else {}
+
+
+def trials(settings: Settings, prepared: Prepared) -> int:
+    return 8 if settings.model == "tabular" or ":" in settings.model else 16
+
+
+def search_epochs(settings: Settings, prepared: Prepared, rows: int) -> int:
+    """For a search on so many rows, where the user gave no --epochs."""
+    assert settings.epochs
+    share = 0.25 if settings.model == "tabular" else 1
+    return math.ceil(share * settings.epochs * len(prepared.split.search.rows) / rows)
+
+
+def halving(settings: Settings, epochs: int) -> Halving:
+    # Under a falling rate, an early score says little about the last.
+    shares = (1 / 8, 1 / 4, 1 / 2) if settings.schedule == "constant" else (1 / 2,)
+    return Halving(tuple(sorted({round(share * epochs) - 1 for share in shares} - {-1})))
+
+
+def _batch_size(settings: Settings, rows: int, inputs: int) -> int:
+    if settings.model == "linear":
+        size = rows if rows * inputs <= 100_000 else 1024
+    else:
+        size = 64 if rows < 1500 else 128 if rows < 10_000 else 256 if rows < 500_000 else 1024
+    # Even batches, so that no step rests on a few rows.
+    return 0 if size >= rows else math.ceil(rows / math.ceil(rows / size))
+
+
+def _epochs(settings: Settings, rows: int) -> int:
+    steps_per_epoch = math.ceil(rows / (settings.batch_size or rows))
+    most = 12_000 if settings.model == "tabular" else 6000
+    return math.ceil(min(max(120 * steps_per_epoch, 1200), most) / steps_per_epoch)
+
+
+def _filled(settings: Settings, values: dict[str, Any]) -> Settings:
+    missing = {name: value for name, value in values.items() if getattr(settings, name) is None}
+    return replace(settings, **missing)

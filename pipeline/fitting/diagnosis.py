@@ -1,0 +1,67 @@
+"""Why training diverged or stalled, and the cure."""
+
+import numpy as np
+
+from pipeline.fitting.prepare import Prepared
+from pipeline.learning.scalers import RECIPE_SCALER, conditioning
+from pipeline.serving import Model
+from pipeline.settings import Settings
+
+LOPSIDED = 30  # a ratio of sizes past which no one rate suits every weight
+
+
+def cure(prepared: Prepared, settings: Settings, diverged: bool) -> str:
+    """One sentence, for resolved settings."""
+    assert settings.scaler
+    scaler, sample = prepared.scaler(settings.scaler), prepared.matrix[prepared.sample]
+    numeric = [number for number, each in enumerate(prepared.features) if each.numeric]
+    if numeric and settings.scaler not in ("standard", RECIPE_SCALER):
+        x = (sample[:, numeric] - scaler.shift[numeric]) / scaler.scale[numeric]
+        if cause := _lopsided(x, [prepared.features[number].name for number in numeric]):
+            return f"{cause}: try --scaler standard."
+    size = float(np.abs(prepared.dataset.target[prepared.sample]).mean())
+    if not settings.scale_target and size > LOPSIDED:
+        return f'"{prepared.table.target}" has values near {_round(size)}: try --scale-target.'
+    if not diverged:
+        return "Try more --epochs, or leave out --lr and let `pipeline run` search for it."
+    if settings.optimizer == "sgd" and settings.reduction == "sum":
+        return "A summed loss multiplies the rate by the batch's rows: try --reduction mean."
+    stable = conditioning(sample, scaler, settings.bias).stable_rate
+    if settings.optimizer == "sgd" and settings.lr and settings.lr > stable:
+        return f"Gradient descent is stable on these inputs up to {stable:.2g}: try a lower --lr."
+    return f"The learning rate of {settings.lr:.3g} is too high: try a lower --lr."
+
+
+def stall(prepared: Prepared, settings: Settings, model: Model) -> str | None:
+    """A note, if the model fits its own rows clearly worse than least squares would fit new ones."""
+    rows, inputs = len(prepared.split.rows), len(prepared.features)
+    if settings.loss != "mse" or settings.target_transform != "none" or rows <= inputs + 1:
+        return None
+    sample = prepared.sample
+    actual = prepared.target[sample]
+    own = np.mean((actual - model.predict_encoded(prepared.matrix[sample])) ** 2)
+    line = np.mean((actual - prepared.least_squares.predict(prepared.matrix, sample)) ** 2)
+    expected = line * (rows + inputs + 1) / (rows - inputs - 1)
+    if own < max(1.2 * expected, expected + 0.02 * actual.var()):
+        return None
+    return (
+        f"Training stalled at an RMSE of {np.sqrt(own):.3g}, where least squares has "
+        f"{np.sqrt(line):.3g}. {cure(prepared, settings, diverged=False)}"
+    )
+
+
+def _lopsided(x: np.ndarray, names: list[str]) -> str | None:
+    size = np.sqrt(np.mean(x**2, 0)) + 1e-30
+    distance = size / (x.std(0) + 1e-30)
+    large, small, far = names[size.argmax()], names[size.argmin()], names[distance.argmax()]
+    if (ratio := size.max() / size.min()) > LOPSIDED:
+        return f'"{large}" is {_round(ratio)} times larger than "{small}"'
+    if not 1 / LOPSIDED < size.max() < LOPSIDED:
+        return f'"{large}" has values near {_round(size.max())}'
+    if distance.max() > LOPSIDED:
+        return f'"{far}" lies {_round(distance.max())} of its deviations from zero'
+    return None
+
+
+def _round(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,.12g}"

@@ -1,0 +1,119 @@
+"""Whether a new model should replace the champion."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.data.reader import read_for_model
+from pipeline.data.seen import Seen
+from pipeline.data.table import Table
+from pipeline.encoding import encode
+from pipeline.errors import PipelineError
+from pipeline.fitting.training import predict_rows
+from pipeline.learning.bias import estimate_bias
+from pipeline.learning.scores import rmse_gain
+from pipeline.serving import Model
+from pipeline.settings import Settings
+
+FEWEST_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Contender:
+    model: Model
+    seen: Seen | None  # None where the record is lost
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Labelled rows that may judge. Any of them may be missing."""
+
+    table: Table | None = None
+    trusted: Table | None = None
+    truth: Table | None = None
+
+
+@dataclass(frozen=True)
+class Decision:
+    promoted: bool
+    reason: str
+    rmse: float | None = None
+    champion_rmse: float | None = None
+    standard_error: float | None = None
+    rows: int = 0
+
+
+def judge(new: Contender, champion: Contender, evidence: Evidence, settings: Settings) -> Decision:
+    target, old_target = new.model.plan["target"], champion.model.plan["target"]
+    if target.strip().casefold() != old_target.strip().casefold():
+        return Decision(
+            False,
+            f'the champion predicts "{old_target}", not "{target}". Register under another '
+            "--name, or replace it with --alias champion.",
+        )
+    if new.seen is None or champion.seen is None:
+        return Decision(
+            False,
+            f"there is no record of the rows that the {'champion' if new.seen else 'new model'} "
+            "has seen. Compare them with `pipeline evaluate`, then use --alias champion.",
+        )
+    table, label = evidence.table, "rows"
+    try:
+        if any(_distrusts(each, table, settings) for each in (new, champion)):
+            table = evidence.truth or evidence.trusted
+            label = "rows of the truth" if evidence.truth else "trusted rows"
+        if table is None:
+            return _too_few(0, label)
+        errors, old_errors = (_honest_errors(each, table, settings) for each in (new, champion))
+    except PipelineError as error:
+        return Decision(False, f"the two cannot be scored on the same rows: {error}")
+    fair = ~np.isnan(errors + old_errors)
+    if (rows := int(fair.sum())) < FEWEST_ROWS:
+        return _too_few(rows, label)
+    gain, standard_error = rmse_gain(errors[fair], old_errors[fair])
+    rmse = float(np.sqrt(np.mean(errors[fair] ** 2)))
+    promoted = gain > standard_error
+    verdict = "lower" if promoted else "not lower"
+    reason = (
+        f"its RMSE of {rmse:.4g} is {verdict} than the champion's {rmse + gain:.4g} by more than "
+        f"the standard error ({standard_error:.2g}), on {rows:,} {label} that neither has seen."
+    )
+    return Decision(promoted, reason, rmse, rmse + gain, standard_error, rows)
+
+
+def _too_few(rows: int, label: str) -> Decision:
+    reason = (
+        f"comparing needs at least {FEWEST_ROWS} {label} that neither model has seen, and has "
+        f"{rows}. Supply them with `pipeline register MODEL --name NAME --data FILE`."
+    )
+    return Decision(False, reason, rows=rows)
+
+
+def _distrusts(contender: Contender, table: Table | None, settings: Settings) -> bool:
+    """Whether trusted rows from elsewhere have overruled the labels that this table continues."""
+    model, seen = contender.model, contender.seen
+    if model.facts["correction"] != "reference":
+        return False
+    if table is None:
+        return True
+    assert seen is not None
+    own = read_for_model(table.frame, model.plan, settings)
+    return bool(seen.mask(own, "trained").any() and not seen.mask(own, "corrected").any())
+
+
+def _honest_errors(contender: Contender, table: Table, settings: Settings) -> np.ndarray:
+    """NaN on the rows that it has seen. Those that corrected it count as leave-one-out."""
+    model, seen = contender.model, contender.seen
+    assert seen is not None
+    own = read_for_model(table.frame, model.plan, settings)
+    actual, matrix = own.frame[own.target].to_numpy(), encode(model.plan, own.frame)
+    prediction = np.full(len(actual), np.nan)
+    untrained = ~seen.mask(own, "trained")
+    prediction[untrained] = predict_rows(model, matrix, np.flatnonzero(untrained))
+    if (corrected := seen.mask(own, "corrected") & untrained).any():
+        uncorrected = model.uncorrected(prediction[corrected])
+        bias = estimate_bias(
+            actual[corrected], uncorrected, model.facts["target_transform"] == "log"
+        )
+        prediction[corrected] = bias.left_out
+    return actual - prediction

@@ -1,0 +1,102 @@
+"""Turns resolved settings into what the cohort engine takes."""
+
+import numpy as np
+
+from pipeline.data.limits import require_memory
+from pipeline.data.split import Fold
+from pipeline.errors import PipelineError
+from pipeline.fitting.factories import own_network
+from pipeline.fitting.prepare import Prepared
+from pipeline.learning.job import Member, Recipe
+from pipeline.learning.least_squares import noise_deviation
+from pipeline.learning.losses import Loss
+from pipeline.learning.networks import Network, Perceptron, Tabular
+from pipeline.learning.optimizers import Adagrad, Adam, Optimizer, Schedule, Sgd
+from pipeline.learning.training import floats_per_member
+from pipeline.settings import Settings
+
+MOST_WEIGHTS = 100_000_000
+HUBER_DEVIATIONS = 1.345  # keeps 95% of least squares' efficiency on normal noise
+
+
+def build_recipe(settings: Settings, prepared: Prepared) -> Recipe:
+    assert settings.scaler and settings.schedule and settings.epochs
+    return Recipe(
+        network=_network(settings, prepared),
+        scaler=prepared.scaler(settings.scaler),
+        optimizer=_optimizer(settings),
+        schedule=Schedule(
+            settings.schedule,
+            decay=settings.decay or 1.0,
+            decay_every=settings.decay_every or 1,
+            warm_up=0.05 if settings.model == "tabular" else 0.0,
+        ),
+        loss=Loss(settings.loss, _huber_delta(settings, prepared), settings.reduction == "sum"),
+        epochs=settings.epochs,
+        batch_size=settings.batch_size or 0,
+        shuffle=settings.shuffle,
+        tolerance=settings.tolerance,
+        patience=settings.patience,
+    )
+
+
+def build_member(settings: Settings, fold: Fold, number: int = 0) -> Member:
+    assert settings.lr
+    return Member(
+        rows=fold.rows,
+        validation=fold.validation,
+        seed=int(np.random.SeedSequence([settings.seed, number]).generate_state(1)[0]),
+        lr=settings.lr,
+        momentum=settings.momentum if settings.optimizer == "sgd" else 0.0,
+        weight_decay=settings.weight_decay or 0.0,
+        frequency_scale=settings.frequency_scale or 1.0,
+    )
+
+
+def check_size(settings: Settings, prepared: Prepared) -> None:
+    """Refuse a network that is past the limit, or past the memory, before it is built."""
+    widths = [len(prepared.features), *(settings.hidden or ())]
+    if (weights := int(np.dot(widths[:-1], widths[1:]))) > MOST_WEIGHTS:
+        raise PipelineError(
+            f"the network would have {weights:,} weights, and the limit is {MOST_WEIGHTS:,}. "
+            "Give fewer or narrower layers in --hidden."
+        )
+    advice = "Lower --hidden, --batch-size or --folds."
+    kept = 4 * 4 * weights * settings.folds  # each member's best weights, stacked and exported
+    require_memory(kept, "keeping this network", advice)
+    floats = floats_per_member(build_recipe(settings, prepared), len(prepared.split.rows))
+    require_memory(kept + 2 * 4 * floats, "training this network", advice)
+
+
+def _network(settings: Settings, prepared: Prepared) -> Network:
+    inputs, hidden = len(prepared.features), settings.hidden or ()
+    if settings.model == "tabular":
+        numeric = tuple(number for number, each in enumerate(prepared.features) if each.numeric)
+        return Tabular(inputs, numeric, hidden, settings.bias)
+    if ":" in settings.model:
+        return own_network(settings.model, inputs)
+    start = settings.initial_weights
+    if start is not None and len(start) not in (1, inputs):
+        raise PipelineError(
+            f"--initial-weights has {len(start)} values for {inputs} inputs. "
+            "Give one for all, or one each."
+        )
+    return Perceptron(inputs, hidden, settings.bias, start, settings.initial_bias)
+
+
+def _optimizer(settings: Settings) -> Optimizer:
+    if settings.optimizer == "sgd":
+        return Sgd(settings.dampening, settings.nesterov)
+    if settings.optimizer == "adagrad":
+        return Adagrad()
+    return Adam((0.9, 0.95)) if settings.model == "tabular" else Adam()
+
+
+def _huber_delta(settings: Settings, prepared: Prepared) -> float:
+    """In the units that the network trains in."""
+    if settings.loss != "huber":
+        return 1.0
+    dataset, rows = prepared.dataset, prepared.sample
+    if settings.huber_delta:
+        return settings.huber_delta / dataset.target_scale.scale
+    return HUBER_DEVIATIONS * noise_deviation(dataset.matrix[rows], dataset.target[rows])

@@ -1,0 +1,125 @@
+"""Training the members of the final model."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.data.drift import profile_inputs
+from pipeline.data.split import NO_ROWS, Fold
+from pipeline.errors import DivergedError
+from pipeline.fitting import defaults
+from pipeline.fitting.diagnosis import cure
+from pipeline.fitting.prepare import Prepared
+from pipeline.fitting.recipes import build_member, build_recipe
+from pipeline.fitting.tuning import with_values
+from pipeline.learning.ensemble import Ensemble
+from pipeline.learning.intervals import Intervals
+from pipeline.learning.job import Job, Member, Outcome, Recipe
+from pipeline.learning.networks import Weights
+from pipeline.learning.training import Progress
+from pipeline.search.space import Values
+from pipeline.search.workers import Workers
+from pipeline.serving import Model
+from pipeline.settings import Settings
+
+RETRIES = 3  # each at half the rate
+VALIDATING_MEMBERS = 2  # under --time
+ROWS_AT_ONCE = 2**16
+
+
+@dataclass(frozen=True)
+class Trained:
+    settings: Settings  # resolved
+    recipe: Recipe
+    members: list[Member]
+    outcomes: list[Outcome]
+    validated: list[Outcome]  # the same, but under --time those that had validation rows
+    model: Model  # uncorrected, and without intervals
+    held_out: np.ndarray  # rows that some member was not fitted to, ascending
+    held_out_prediction: np.ndarray  # by those members
+
+
+class TrainingDiverged(DivergedError):
+    def __init__(self, message: str, settings: Settings, outcome: Outcome) -> None:
+        super().__init__(message)
+        self.settings, self.outcome = settings, outcome
+
+
+def train_model(
+    prepared: Prepared,
+    settings: Settings,
+    values: Values,
+    workers: Workers,
+    progress: Progress = lambda done: None,
+) -> Trained:
+    """`values` are a search's. A rate that the user did not give is lowered if it diverges."""
+    resolved = defaults.unsearched(with_values(settings, values, prepared), prepared)
+    for _ in range(RETRIES if settings.lr is None else 0):
+        try:
+            return _train(prepared, resolved, workers, progress)
+        except TrainingDiverged:
+            assert resolved.lr
+            resolved = replace(resolved, lr=resolved.lr / 2)
+    return _train(prepared, resolved, workers, progress)
+
+
+def assemble(prepared: Prepared, recipe: Recipe, members: list[tuple[int, Weights]]) -> Model:
+    scale = prepared.dataset.target_scale
+    facts = {"target_transform": "log" if scale.log else "none", "correction": "none"}
+    no_intervals = Intervals(0.0, [], [], [], [])
+    return Model(prepared.columns.plan, Ensemble(recipe, scale, members), no_intervals, facts)
+
+
+def predict_rows(model: Model, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A block at a time, so that the rows are never all copied."""
+    blocks = np.split(rows, range(ROWS_AT_ONCE, len(rows), ROWS_AT_ONCE))
+    return np.concatenate([model.predict_encoded(matrix[block]) for block in blocks])
+
+
+def _train(prepared: Prepared, settings: Settings, workers: Workers, progress: Progress) -> Trained:
+    split, recipe = prepared.split, build_recipe(settings, prepared)
+
+    def run(members: list[Member], start: float, share: float) -> list[Outcome]:
+        job = Job(recipe, members, snapshots=len(prepared.features) == 1)
+        outcomes = _run(job, workers, lambda done: progress(start + share * done))
+        for outcome in outcomes:
+            if outcome.ending == "diverged":
+                advice = cure(prepared, settings, diverged=True)
+                raise TrainingDiverged(f"training diverged. {advice}", settings, outcome)
+        return outcomes
+
+    refits = bool(settings.time and len(split.search.validation))
+    folds = split.folds * (min(settings.folds, VALIDATING_MEMBERS) if refits else 1)
+    members = validating = [build_member(settings, fold, n) for n, fold in enumerate(folds)]
+    first_share = len(folds) / (len(folds) + refits * settings.folds)
+    outcomes = validated = run(members, 0, first_share)
+    if refits:
+        last_epoch = max(outcome.epoch for outcome in validated)
+        members = [
+            replace(build_member(settings, Fold(split.rows, NO_ROWS), n), last_epoch=last_epoch)
+            for n in range(settings.folds)
+        ]
+        outcomes = run(members, first_share, 1 - first_share)
+
+    total, count = np.zeros(len(prepared.target)), np.zeros(len(prepared.target), dtype=np.uint8)
+    for member, outcome in zip(validating, validated, strict=True):
+        alone = assemble(prepared, recipe, [(member.seed, outcome.weights)])
+        total[member.validation] += predict_rows(alone, prepared.matrix, member.validation)
+        count[member.validation] += 1
+    held_out = np.flatnonzero(count)
+    kept = [(member.seed, each.weights) for member, each in zip(members, outcomes, strict=True)]
+    model = assemble(prepared, recipe, kept)
+    model.facts["profile"] = profile_inputs(prepared.matrix, split.rows, prepared.features)
+    prediction = total[held_out] / count[held_out]
+    return Trained(settings, recipe, members, outcomes, validated, model, held_out, prediction)
+
+
+def _run(job: Job, workers: Workers, progress: Progress) -> list[Outcome]:
+    """Deal the members among the workers."""
+    count = len(job.members)
+    shares = np.array_split(range(count), min(workers.slots, count))
+    waiting = [workers.submit(replace(job, members=[job.members[n] for n in s])) for s in shares]
+    outcomes: list[Outcome] = []
+    for share, pending in zip(shares, waiting, strict=True):
+        outcomes += pending(lambda done, s=share: progress((s[0] + done * len(s)) / count))
+    return outcomes

@@ -1,0 +1,100 @@
+"""`pipeline.Regressor`: the same fitting as a scikit-learn estimator, with no tracking."""
+
+import inspect
+from dataclasses import fields
+from typing import Any, Self
+
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from pipeline import settings as declared
+from pipeline.data.reader import read_table
+from pipeline.fitting import defaults, tuning
+from pipeline.fitting.correcting import correct_trained
+from pipeline.fitting.prepare import prepare
+from pipeline.fitting.recipes import check_size
+from pipeline.fitting.training import train_model
+from pipeline.request import Request, check
+from pipeline.search.study import study_in_memory
+from pipeline.search.waves import TrialLog
+from pipeline.search.workers import check_machine, open_workers
+from pipeline.settings import Settings, parse, rules
+
+TARGET = "(target)"
+SECTIONS = (declared.COLUMNS, declared.MODEL, declared.TRAINING, declared.MACHINE)
+DEFAULTS = {
+    each.name: each.default
+    for each in fields(Settings)
+    if each.name in ("trials", "correction", "decimal", "date_order", "na_value")
+    or (
+        rules(Settings)[each.name].section in SECTIONS
+        and each.name not in ("target", "test_fraction")
+    )
+}
+
+
+class Regressor(RegressorMixin, BaseEstimator):
+    """Searches, trains and corrects on all the rows that it is given.
+
+    Its parameters are the settings of `pipeline run`, such as `model`, `lr`, `trials` and `seed`.
+    X is an array, or a DataFrame that may hold gaps, text and dates. After `fit`, `best_params_`
+    has the values that the search chose, and `settings_` every resolved setting.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        self.__dict__.update(DEFAULTS)
+        self.set_params(**settings)
+
+    # scikit-learn, and editors, read the parameters from the signature.
+    __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)]
+        + [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
+            for name, default in DEFAULTS.items()
+        ]
+    )
+
+    def fit(self, X: Any, y: Any) -> Self:
+        frame = self._frame(X, reset=True)
+        labels = column_or_1d(validate_data(self, y=y, reset=False), dtype=float, warn=True)
+        if len(labels) != len(frame):
+            raise ValueError(f"X has {len(frame)} samples, and y has {len(labels)}.")
+        given = parse(Settings, self.get_params()) | {"target": TARGET, "test_fraction": 0.0}
+        check(request := Request(given=given))
+        settings = request.settings
+        if settings.correction == "reference":
+            raise ValueError("Regressor has no trusted rows. Use pipeline.run(reference=…).")
+        check_machine(settings.device, settings.ray)
+        prepared = prepare(read_table(frame.assign(**{TARGET: labels}), settings), settings)
+        check_size(defaults.resolve(settings, prepared), prepared)
+        with open_workers(prepared.dataset, settings.device, settings.ray) as workers:
+            self.best_params_ = {}
+            if space := tuning.search_space(settings, {}, prepared):
+                tuned = tuning.tune(
+                    prepared, settings, space, study_in_memory(), workers, TrialLog()
+                )
+                self.best_params_ = tuned.best.values
+            trained = train_model(prepared, settings, self.best_params_, workers)
+        self.settings_ = trained.settings
+        self.model_ = correct_trained(prepared, trained).model
+        return self
+
+    def predict(self, X: Any, coverage: float | None = None) -> Any:
+        """One number a row or, for a coverage, the columns prediction, lower and upper."""
+        check_is_fitted(self)
+        return self.model_.predict(self._frame(X, reset=False), coverage)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        if isinstance(X, pd.DataFrame):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        else:
+            X = pd.DataFrame(validate_data(self, X, reset=reset, ensure_all_finite="allow-nan"))
+        names = getattr(self, "feature_names_in_", [f"x{n}" for n in range(X.shape[1])])
+        return X.set_axis(list(names), axis="columns")

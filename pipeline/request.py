@@ -1,0 +1,108 @@
+"""What the user asked for: the data, the settings that they chose, and any variants."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import PipelineError, suggest
+from pipeline.settings import MODELS, Generator, Settings, option
+
+# The study "Biased noise" at s = 0.2: labels of 2x + 1 that read 4 too high.
+DEMONSTRATION = Generator(noise_mean=4.0, noise_scale=1.2)
+
+
+@dataclass(frozen=True)
+class Request:
+    # A path, "-" for standard input, a frame, columns by name, or a Generator.
+    data: Any = None
+    given: Mapping[str, Any] = field(default_factory=dict)  # parsed settings
+    ranges: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    variants: Mapping[str, "Request"] = field(default_factory=dict)
+    file: Path | None = None  # the experiment file
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**self.given)
+
+    def overruled(self, data: Any, given: Mapping[str, Any]) -> "Request":
+        """An option beats the file: its value, its list of variants and its range."""
+        exact = {*given, *(["width"] if "hidden" in given else [])}
+        variants: dict[str, Request] = {}
+        for name, variant in self.variants.items():
+            if (changed := variant.overruled(data, given)) not in variants.values():
+                variants[name] = changed
+        if len(variants) == 1 < len(self.variants):
+            return next(iter(variants.values()))
+        ranges = {name: span for name, span in self.ranges.items() if name not in exact}
+        data = self.data if data is None else data
+        return Request(data, {**self.given, **given}, ranges, variants, self.file)
+
+    def inheriting(self, given: Mapping[str, Any]) -> "Request":
+        variants = {name: each.inheriting(given) for name, each in self.variants.items()}
+        return replace(self, given={**given, **self.given}, variants=variants)
+
+
+def check(request: Request) -> None:
+    """Refuse settings that contradict each other, or that would do nothing in any variant."""
+    each = list(request.variants.values()) or [request]
+    for variant in each:
+        _check_contradictions(variant.settings)
+    needs = [_needs(variant) for variant in each]
+    for name in needs[0]:
+        users = [own[name] for v, own in zip(each, needs, strict=True) if _chooses(v, name)]
+        if users and not any(met for met, _ in users):
+            raise PipelineError(f"{option(name)} needs {users[0][1]}. Add that, or leave it out.")
+
+
+def _chooses(request: Request, name: str) -> bool:
+    default = getattr(Settings, name, None)
+    return name in request.ranges or request.given.get(name, default) != default
+
+
+def _needs(request: Request) -> dict[str, tuple[bool, str]]:
+    """For each setting that only some others give a meaning: whether they do, and which."""
+    settings = request.settings
+    sgd = "sgd" in request.ranges.get("optimizer", [settings.optimizer])
+    momentum = sgd and _chooses(request, "momentum"), "--optimizer sgd and --momentum"
+    linear = settings.model == "linear"
+    layers = settings.model in ("tabular", "mlp"), "--model tabular or mlp"
+    return {
+        "momentum": (sgd, "--optimizer sgd"),
+        "dampening": momentum,
+        "nesterov": momentum,
+        "hidden": layers,
+        "width": layers,
+        "bias": (settings.model in MODELS, "--model tabular, mlp or linear"),
+        "initial_weights": (linear, "--model linear"),
+        "initial_bias": (linear and settings.bias, "--model linear, with a bias"),
+        "frequency_scale": (settings.model == "tabular", "--model tabular"),
+        "decay": (settings.schedule in ("step", "exponential"), "--schedule step or exponential"),
+        "decay_every": (settings.schedule == "step", "--schedule step"),
+        "huber_delta": (settings.loss == "huber", "--loss huber"),
+    }
+
+
+def _check_contradictions(settings: Settings) -> None:
+    if settings.model not in MODELS and ":" not in settings.model:
+        raise PipelineError(
+            f'--model cannot be "{settings.model}". {suggest(settings.model, MODELS)} '
+            "Your own network is package.module:factory."
+        )
+    for contradiction, message in (
+        (settings.group and settings.time, "--group and --time are two kinds of split. Give one."),
+        (
+            settings.nesterov and settings.dampening,
+            "--nesterov takes no --dampening. Leave one out.",
+        ),
+        (
+            settings.reference and settings.correction not in (None, "reference"),
+            f"--reference contradicts --correction {settings.correction}. Leave one out.",
+        ),
+        (
+            settings.correction == "out-of-fold" and settings.validation_fraction == 0,
+            "--correction out-of-fold needs validation rows. Raise --validation-fraction.",
+        ),
+    ):
+        if contradiction:
+            raise PipelineError(message)

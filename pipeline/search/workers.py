@@ -1,0 +1,61 @@
+"""Where cohorts train: in this process, unless a Ray cluster is given."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
+from typing import Protocol
+
+import torch
+
+from pipeline.errors import PipelineError
+from pipeline.learning.job import Dataset, Job, Outcome
+from pipeline.learning.training import Progress, train
+
+Pending = Callable[[Progress], list[Outcome]]  # waits for a job's outcomes
+
+
+class Workers(Protocol):
+    @property
+    def device(self) -> str: ...
+
+    @property
+    def slots(self) -> int:
+        """How many jobs can train at a time."""
+
+    def submit(self, job: Job) -> Pending: ...
+
+
+class Here:
+    slots = 1
+
+    def __init__(self, dataset: Dataset, device: str) -> None:
+        self._dataset, self.device = dataset, device
+
+    def submit(self, job: Job) -> Pending:
+        return partial(train, self._dataset, replace(job, device=self.device))
+
+
+@contextmanager
+def open_workers(dataset: Dataset, device: str, ray: str | None) -> Iterator[Workers]:
+    if ray is None:
+        yield Here(dataset, choose_device(device, torch.cuda.is_available()))
+        return
+    from pipeline.search.cluster import connect
+
+    with connect(ray, dataset, device) as workers:
+        yield workers
+
+
+def check_machine(device: str, ray: str | None) -> None:
+    if ray is None:
+        choose_device(device, torch.cuda.is_available())
+    elif find_spec("ray") is None:
+        raise PipelineError('--ray needs Ray. Install the "ray" extra: pip install ".[ray]".')
+
+
+def choose_device(wanted: str, has_gpu: bool) -> str:
+    if wanted == "cuda" and not has_gpu:
+        raise PipelineError("--device cuda found no GPU. Use --device cpu, or leave it out.")
+    return "cuda" if has_gpu and wanted != "cpu" else "cpu"

@@ -1,0 +1,103 @@
+"""evaluate: error, bias, coverage and drift on new rows, and what to do about them."""
+
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.data.generate import input_names, true_values
+from pipeline.data.identity import hash_rows
+from pipeline.data.reader import read_for_model
+from pipeline.encoding import encode
+from pipeline.fitting.health import Health, check_health
+from pipeline.report.text import number
+from pipeline.settings import Settings
+from pipeline.stages import report, wording
+from pipeline.stages.context import Context
+from pipeline.stages.findings import Findings
+from pipeline.stages.hints import reading_options
+from pipeline.stages.models import log_rows, open_model, record_model
+from pipeline.stages.record import Record
+from pipeline.stages.result import Result
+from pipeline.stages.task import known_truth, unseen_rows
+
+
+def evaluate(
+    uri: str, data: Path | str, max_rmse: float | None, settings: Settings, context: Context
+) -> Result:
+    notes: list[str] = []
+    with context.timing("read"):
+        opened = open_model(uri)
+        model = opened.model
+        whole = read_for_model(data, model.plan, settings)
+        table = unseen_rows(whole, opened.seen, notes)
+        matrix, actual = encode(model.plan, table.frame), table.frame[table.target].to_numpy()
+    with context.timing("evaluate"):
+        health = check_health(model, matrix, actual)
+    with record_model(opened, "evaluate", settings, context) as record:
+        record.result.model_uri, record.result.model = opened.uri, model
+        log_rows(record, uri, whole, table, notes)
+        rows, hashes = (
+            wording.count(len(actual), "new row"),
+            hash_rows(table.frame, table.frame.columns),
+        )
+        found = Findings(record, {"max_rmse": max_rmse})
+        found.add_score("eval", health.own)
+        found.add_scores(rows, {"this model": health.own})
+        found.add_intervals("eval", model, health.coverage, rows)
+        found.lead_with("eval_rmse", hashes)
+        found.metrics["eval_rmse_if_corrected"] = health.corrected_rmse
+        found.metrics["drifted_inputs"] = sum(each.drifted for each in health.drift)
+        found.tags["recommendation"] = health.recommendation
+        if truth := known_truth(data, whole):
+            exact = true_values(truth, table.frame[input_names(truth)].to_numpy())
+            if not np.allclose(exact, actual):
+                found.add_truth(rows, hashes, model, matrix, exact, leads=False)
+        record.report["predictions"] = report.predictions(
+            "new rows", model, actual, health.prediction, matrix
+        )
+        _describe(health, rows, model.facts["target_transform"] == "log", record)
+        _describe_drift(health, record)
+        if health.recommendation == "correct" and isinstance(data, Path):
+            record.summary.commands.append(
+                ["pipeline", "correct", uri, str(data), *reading_options(settings)]
+            )
+        if max_rmse is not None and health.own.rmse > max_rmse:
+            record.summary.failure = (
+                f"the RMSE of {health.own.rmse:.6g} is above --max-rmse {max_rmse:g}."
+            )
+        reporter = report.Reporter(record, table.target)
+        found.log()
+        reporter.write()
+    return record.result
+
+
+def _describe(health: Health, rows: str, by_factor: bool, record: Record) -> None:
+    then = (
+        f", against {number(health.expected_rmse)} when it was made" if health.expected_rmse else ""
+    )
+    advice = {
+        "keep": "The model holds.",
+        "correct": f"It is biased: `pipeline correct` would bring that to {number(health.corrected_rmse)}.",
+        "retrain": "A correction would not bring that back: retrain on recent rows.",
+    }[health.recommendation]
+    summary = record.summary
+    summary.verdict = f"RMSE {number(health.own.rmse)} on {rows}{then}. {advice}"
+    summary.notes += wording.trend(health.bias.slope, by_factor)
+    record.result.details["recommendation"] = health.recommendation
+
+
+def _describe_drift(health: Health, record: Record) -> None:
+    drifted = [
+        f'"{each.column}" ({each.shift:.0%} of rows moved)' for each in health.drift if each.drifted
+    ]
+    outside = [
+        f'"{each.column}" ({wording.count(each.outside, "row")})'
+        for each in sorted(health.drift, key=lambda each: -each.outside)
+        if each.outside
+    ]
+    record.summary.facts["Drifted"] = wording.listing(drifted) or "no input"
+    record.summary.facts["Out of range"] = wording.listing(outside) or "no input"
+    if drifted and health.recommendation == "keep":
+        record.summary.notes.append("Inputs have drifted. The error holds so far; plan to retrain.")
+    entries = record.result.details["drift"] = [vars(each) for each in health.drift]
+    record.write_json("drift.json", entries)

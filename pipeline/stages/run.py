@@ -1,0 +1,64 @@
+"""run: every stage in one process. `train` is the same without the search."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+
+from pipeline.request import DEMONSTRATION, Request
+from pipeline.search.study import Study
+from pipeline.stages import train
+from pipeline.stages.context import Context
+from pipeline.stages.hints import after_fitting
+from pipeline.stages.models import Publisher, keeping
+from pipeline.stages.record import Record
+from pipeline.stages.register import register_fitted
+from pipeline.stages.report import Reporter
+from pipeline.stages.result import Result
+from pipeline.stages.task import Task, open_tasks, record_task
+from pipeline.stages.tune import claim_study, search, workers_for
+from pipeline.stages.variants import compare_variants
+from pipeline.tracking.store import open_store
+
+
+def run(
+    request: Request, context: Context, stage: str = "run", source: str | None = None
+) -> Result:
+    tasks = open_tasks(_or_demonstration(request) if stage == "run" else request, source, context)
+    with context.timing("store"):
+        store = open_store()
+    claim = claim_study if stage == "run" else lambda task: nullcontext()
+    if request.variants:
+        return compare_variants(
+            tasks, stage, store, context, claim, partial(fit_one, registers=False)
+        )
+    task = tasks[""]
+    with claim(task) as study, record_task(task, stage, store, context) as record:
+        fit_one(task, study, record, registers=True)
+        record.summary.commands += after_fitting(task, record)
+    return record.result
+
+
+def fit_one(task: Task, study: Study | None, record: Record, registers: bool) -> train.Fitted:
+    with workers_for(task) as workers:
+        values = search(task, study, workers, record) if study else task.handoff.values
+        fitted = train.fit(task, values, workers, record)
+    with keeping(fitted.model, fitted.seen, task.settings.name):
+        publisher = Publisher(record, fitted.model, fitted.seen)
+        findings = train.describe(task, fitted, record)
+        reporter = Reporter(record, task.prepared.table.target)
+        train.explain(task, fitted, record)
+        record.log(findings.params)
+        publisher.log(findings.tags)
+        findings.log()
+        if registers:
+            register_fitted(task, fitted, record)
+    reporter.write()
+    return fitted
+
+
+def _or_demonstration(request: Request) -> Request:
+    """With no data and no target: biased labels, and a few trusted rows that undo the bias."""
+    if request.data is not None or request.file or "target" in request.given:
+        return request
+    chosen = {"name": "demo", "correction": "reference", **request.given}
+    return replace(request, data=DEMONSTRATION, given=chosen)

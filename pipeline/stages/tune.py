@@ -1,0 +1,162 @@
+"""tune: search for the learning rate, with every trial in both Optuna and MLflow."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+from pipeline import __version__
+from pipeline.fitting import tuning
+from pipeline.learning.job import Outcome
+from pipeline.report.content import Search, TrialRow
+from pipeline.report.text import number
+from pipeline.request import Request
+from pipeline.search.space import Values
+from pipeline.search.study import Study, own_study
+from pipeline.search.waves import TrialLog
+from pipeline.search.workers import Workers, open_workers
+from pipeline.settings import COLUMNS, MODEL, TRAINING, Settings, rules
+from pipeline.stages import wording
+from pipeline.stages.context import Context
+from pipeline.stages.handoff import write_handoff
+from pipeline.stages.hints import next_stage, open_ui
+from pipeline.stages.record import Record, owner_tags
+from pipeline.stages.report import Reporter
+from pipeline.stages.result import Result, plain
+from pipeline.stages.task import Task, open_task, record_task
+from pipeline.tracking.failures import MissingError
+from pipeline.tracking.runs import Run, end_if_running
+from pipeline.tracking.store import open_store
+
+
+def tune(request: Request, source: str | None, context: Context) -> Result:
+    task, store = open_task(request, source, context), open_store()
+    with (
+        claim_study(task) as study,
+        workers_for(task) as workers,
+        record_task(task, "tune", store, context) as record,
+    ):
+        values = search(task, study, workers, record)
+        settings = tuning.with_values(task.settings, values, task.prepared)
+        record.log(vars(settings) | {"device": workers.device})
+        write_handoff(record, replace(task.handoff, values=values))
+        if study is None or study.best is None:
+            record.summary.verdict = "Nothing is left to search: every value was given."
+        else:
+            objective = tuning.objective_name(task.settings, task.prepared)
+            record.summary.verdict = (
+                f"The best trial has a {objective} of {number(study.best.score)}."
+            )
+            record.log(metrics={tuning.OBJECTIVES[objective]: study.best.score})
+        record.summary.commands += next_stage("train", task, record) + open_ui(store)
+        Reporter(record, task.prepared.table.target).write()
+    return record.result
+
+
+def workers_for(task: Task) -> AbstractContextManager[Workers]:
+    return open_workers(task.prepared.dataset, task.settings.device, task.settings.ray)
+
+
+@contextmanager
+def claim_study(task: Task) -> Iterator[Study | None]:
+    """None where there is nothing to search."""
+    settings = task.settings
+    if not tuning.search_space(settings, task.request.ranges, task.prepared):
+        yield None
+        return
+    # Defaults are left out, so that a setting added later leaves old studies as they are.
+    chosen = {
+        name: value for name, value in vars(settings).items() if value != getattr(Settings, name)
+    }
+    sections = {name: rule.section for name, rule in rules(Settings).items()}
+    subject = plain(
+        {name: chosen[name] for name in chosen if sections[name] in (COLUMNS, MODEL, TRAINING)}
+        | {f"search.{name}": span for name, span in task.request.ranges.items()}
+        | {"target": task.prepared.table.target, "data": task.prepared.split.digest}
+    )
+    name = settings.study or f"{task.prepared.table.target[:40]}-{_digest([__version__, subject])}"
+    # Commands that differ only in, say, --name need the same search: one waits, then reuses it.
+    claim = None if settings.study else _digest([task.subject, chosen | {"trials": None}])
+    with own_study(settings.storage, name, subject, claim) as study:
+        yield study
+
+
+def search(task: Task, study: Study | None, workers: Workers, record: Record) -> Values:
+    """The best values, or none where there is no study."""
+    if study is None:
+        return {}
+    context, prepared = record.context, task.prepared
+    with context.timing("search"):
+        record.log({"study": study.name}, tags={"optuna.study": study.name})
+        for _, run_id in study.interrupted:  # perhaps of a driver on another machine
+            with suppress(MissingError):
+                end_if_running(record.run.store, run_id)
+        space = tuning.search_space(task.settings, task.request.ranges, prepared)
+        log = _TrialRuns(record.run, study.name)
+        tuned = tuning.tune(
+            prepared,
+            task.settings,
+            space,
+            study,
+            workers,
+            log,
+            lambda done: context.progress("Searching", done),
+        )
+        best = {f"best_{name}": value for name, value in tuned.best.values.items()}
+        record.log(
+            {"trials": len(tuned.trials), **best},
+            tags={"optuna.best_trial": tuned.best.number},
+        )
+    record.result.study = study.name
+    record.result.details["trials"] = {"finished": len(tuned.trials), "reused": tuned.reused}
+    record.summary.facts["Search"] = wording.search(tuned)
+    record.summary.notes.extend(tuned.notes)
+    rows = [
+        TrialRow(
+            each.number,
+            each.values,
+            each.ending,
+            each.score if math.isfinite(each.score) else None,
+            best=each is tuned.best,
+        )
+        for each in tuned.trials
+    ]
+    record.report["search"] = Search(study.name, tuned.objective, rows)
+    return tuned.best.values
+
+
+class _TrialRuns(TrialLog):
+    """A nested run a trial."""
+
+    def __init__(self, parent: Run, study: str) -> None:
+        self._parent, self._tags = parent, {"optuna.study": study, **owner_tags()}
+        self._open: dict[int, tuple[Run, Values]] = {}
+
+    def start(self, number: int, values: Values) -> str:
+        rate = f" lr={values['lr']:.2g}" if "lr" in values else ""
+        tags = {**self._tags, "optuna.trial": number}
+        run = self._parent.open_child(f"trial {number}{rate}", "trial", tags)
+        self._open[number] = run, values
+        return run.id
+
+    def record(self, number: int, outcome: Outcome) -> None:
+        run, values = self._open[number]
+        kept = {} if outcome.ending == "diverged" else {"val_rmse": outcome.val_rmse}
+        curves = {"train_loss": outcome.train_losses, "val_rmse": outcome.val_rmses}
+        run.log(values, kept, curves, {"state": outcome.ending})
+
+    def close(self, number: int, outcome: Outcome | None) -> None:
+        if number in self._open:
+            run, _ = self._open.pop(number)
+            if outcome is None:
+                run.store.given_up.set()  # on the way out, nobody will wait for a server
+                run.end("KILLED")
+            else:
+                run.end("FAILED" if outcome.ending == "diverged" else "FINISHED")
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(plain(value), sort_keys=True).encode()).hexdigest()[:12]
