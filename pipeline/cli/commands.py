@@ -3,6 +3,7 @@
 Stages are imported inside the commands, so that --help imports no torch.
 """
 
+import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -242,7 +243,7 @@ def predict(
 
     MODEL is models:/NAME@champion, models:/NAME/1, models:/m-…, runs:/ID or a folder.
     """
-    chosen, stream = Settings(**parse(Settings, values)), click.get_binary_stream("stdout")
+    chosen, stream = Settings(**parse(Settings, values)), sys.stdout.buffer
     from pipeline.stages.predict import predict
 
     return predict(model, data, output, coverage, carry, stream, chosen, context)

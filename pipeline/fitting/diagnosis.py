@@ -33,9 +33,10 @@ def cure(prepared: Prepared, settings: Settings, diverged: bool) -> str:
 
 
 def stall(prepared: Prepared, settings: Settings, model: Model) -> str | None:
-    """A note, if the model fits its own rows clearly worse than least squares would fit new ones."""
+    """A note, if the model fits its own rows clearly worse than a line would fit new ones."""
     rows, inputs = len(prepared.split.rows), len(prepared.features)
-    if settings.loss != "mse" or settings.target_transform != "none" or rows <= inputs + 1:
+    same_aim = settings.loss == "mse" and settings.target_transform == "none" and settings.bias
+    if not same_aim or settings.tolerance is not None or rows <= inputs + 1:
         return None
     sample = prepared.sample
     actual = prepared.target[sample]
@@ -44,10 +45,7 @@ def stall(prepared: Prepared, settings: Settings, model: Model) -> str | None:
     expected = line * (rows + inputs + 1) / (rows - inputs - 1)
     if own < max(1.2 * expected, expected + 0.02 * actual.var()):
         return None
-    return (
-        f"Training stalled at an RMSE of {np.sqrt(own):.3g}, where least squares has "
-        f"{np.sqrt(line):.3g}. {cure(prepared, settings, diverged=False)}"
-    )
+    return f"Training stalled well short of least squares. {cure(prepared, settings, False)}"
 
 
 def _lopsided(x: np.ndarray, names: list[str]) -> str | None:

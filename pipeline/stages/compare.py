@@ -1,5 +1,6 @@
 """compare: runs or versions, ranked only among those that were scored on the same rows."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -64,15 +65,19 @@ def _versions(store: Store, name: str) -> list[Entry]:
     return entries
 
 
-def _ranked(group: list[Entry], metric: str) -> list[dict[str, Any]]:
-    runs = [run for _, run in group]
-    differing = [
+def differing_keys(params: list[Mapping[str, Any]]) -> list[str]:
+    """The settings that are not the same throughout."""
+    return [
         key
-        for key in dict.fromkeys(key for run in runs for key in run.params)
+        for key in dict.fromkeys(key for own in params for key in own)
         if key not in NOT_SETTINGS
         and not key.startswith("best_")
-        and len({run.params.get(key) for run in runs}) > 1
+        and len({own.get(key) for own in params}) > 1
     ]
+
+
+def _ranked(group: list[Entry], metric: str) -> list[dict[str, Any]]:
+    differing = differing_keys([run.params for _, run in group])
     return [
         {"rank": rank, **label, metric: run.metrics[metric]}
         | {"settings": {key: run.params.get(key) for key in differing}}

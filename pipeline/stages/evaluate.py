@@ -36,10 +36,8 @@ def evaluate(
     with record_model(opened, "evaluate", settings, context) as record:
         record.result.model_uri, record.result.model = opened.uri, model
         log_rows(record, uri, whole, table, notes)
-        rows, hashes = (
-            wording.count(len(actual), "new row"),
-            hash_rows(table.frame, table.frame.columns),
-        )
+        rows = wording.count(len(actual), "new row")
+        hashes = hash_rows(table.frame, table.frame.columns)
         found = Findings(record, {"max_rmse": max_rmse})
         found.add_score("eval", health.own)
         found.add_scores(rows, {"this model": health.own})
@@ -75,9 +73,10 @@ def _describe(health: Health, rows: str, by_factor: bool, record: Record) -> Non
     then = (
         f", against {number(health.expected_rmse)} when it was made" if health.expected_rmse else ""
     )
+    corrected = number(health.corrected_rmse)
     advice = {
         "keep": "The model holds.",
-        "correct": f"It is biased: `pipeline correct` would bring that to {number(health.corrected_rmse)}.",
+        "correct": f"It is biased: `pipeline correct` would bring that to {corrected}.",
         "retrain": "A correction would not bring that back: retrain on recent rows.",
     }[health.recommendation]
     summary = record.summary

@@ -55,7 +55,7 @@ def register_fitted(task: Task, fitted: Fitted, record: Record) -> None:
 
 
 def truth_table(truth: Generator | None, model: Model) -> Table | None:
-    return truth and read_for_model(fresh_truth(truth), model.plan, Settings())
+    return read_for_model(fresh_truth(truth), model.plan, Settings()) if truth else None
 
 
 def add_version(

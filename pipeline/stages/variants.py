@@ -9,6 +9,7 @@ from pipeline.report.content import VariantRow
 from pipeline.report.text import number
 from pipeline.search.study import Study
 from pipeline.stages import wording
+from pipeline.stages.compare import differing_keys
 from pipeline.stages.context import Context
 from pipeline.stages.hints import open_ui
 from pipeline.stages.record import Record, open_record
@@ -18,6 +19,8 @@ from pipeline.stages.result import Result
 from pipeline.stages.task import Task, log_task
 from pipeline.stages.train import Fitted
 from pipeline.tracking.store import Store
+
+SHOWN = ("val_rmse", "train_rmse", "test_rmse", "truth_rmse", "trusted_rmse")
 
 
 def compare_variants(
@@ -46,11 +49,11 @@ def compare_variants(
                     log_task(task, records[name])
                     fits[name] = fit(task, claimed, records[name])
             except DivergedError as error:
-                parent.summary.notes.append(f"{name}: {error}")
+                records[name].summary.notes.append(cause := str(error))
             records[name].log(tags={"state": "finished" if name in fits else "diverged"})
         if not fits:
-            raise DivergedError(f"every variant diverged. {parent.summary.notes[0]}")
-        _describe(parent, records, fits, metric)
+            raise DivergedError(f"every variant diverged. The last: {cause}")
+        _describe(parent, records, fits)
         reporter = Reporter(parent, first.prepared.table.target)
         if metric:
             best = min(fits, key=lambda name: records[name].result.metrics[metric])
@@ -73,45 +76,52 @@ def _common_metric(tasks: list[Task]) -> str | None:
     return "val_rmse" if validating.pop() else "train_rmse"
 
 
-def _describe(
-    parent: Record, records: dict[str, Record], fits: dict[str, Fitted], metric: str | None
-) -> None:
+def _describe(parent: Record, records: dict[str, Record], fits: dict[str, Fitted]) -> None:
     results = {name: record.result for name, record in records.items()}
-    keys = dict.fromkeys(key for result in results.values() for key in result.params)
-    finished = [results[name] for name in fits]
-    differing = [
-        key for key in keys if len({each.params.get(key) for each in results.values()}) > 1
-    ]
-    differing = [key for key in differing if key not in ("study", "experiment", "correction")]
+    example = results[next(iter(fits))]
+    differing = differing_keys([result.params for result in results.values()])
+    metrics = [key for key in SHOWN if any(key in each.metrics for each in results.values())]
     rows, table = [], []
     for name, result in results.items():
-        shown = metric or next((m for m in ("val_rmse", "train_rmse") if m in result.metrics), "")
         curves = records[name].report.get("curves", [])
         parent.report.setdefault("curves", []).extend(curves)
-        loss = curves[0].train_loss[-1][1] if name in fits else None
-        own = {key: result.params.get(key) for key in differing if not key.startswith("best_")}
-        state = "finished" if name in fits else "diverged"
-        rows.append(VariantRow(name, own, state, result.metrics.get(shown), loss))
-        extra = {key: result.metrics.get(key) for key in ("test_rmse", "truth_rmse")}
-        table.append(
-            {"variant": name, "state": state, "train_loss": loss, shown: rows[-1].rmse} | extra
-        )
-        parent.summary.notes += [f"{name}: {note}" for note in result.summary.notes]
-    used = [
-        key
-        for key in dict.fromkeys(k for row in table for k in row)
-        if any(row.get(key) is not None for row in table)
-    ]
-    parent.summary.tables.append(
-        ("Variants", [{key: row.get(key) for key in used} for row in table])
+        state, loss = "diverged", None
+        if name in fits:
+            state, loss = "finished", curves[0].train_loss[-1][1]
+        own = {key: result.params.get(key) for key in differing}
+        scores = {key: result.metrics.get(key) for key in metrics}
+        rows.append(VariantRow(name, own, state, scores[metrics[0]], loss))
+        table.append({"variant": name, "state": state, "train_loss": loss, **scores})
+    parent.summary.tables.append(("Variants", table))
+    parent.summary.verdict = (
+        f"{wording.count(len(results), 'variant')}, not ranked: they have different rows."
     )
-    parent.summary.verdict = f"{wording.count(len(results), 'variant')}, on different rows."
+    parent.summary.notes += _merged_notes(results)
     parent.report["variants"] = rows
-    parent.result.rows = finished[0].rows
+    parent.result.rows = example.rows
     parent.result.details["variants"] = [
         {"name": row.name, "state": row.state, **results[row.name].to_dict()} for row in rows
     ]
-    parent.log({key: finished[0].params.get(key) for key in keys if key not in differing})
+    parent.log(
+        {
+            key: value
+            for key, value in example.params.items()
+            if all(each.params.get(key, value) == value for each in results.values())
+            and key not in (*differing, "study")
+        }
+    )
+
+
+def _merged_notes(results: dict[str, Result]) -> list[str]:
+    """Each note once, after the variants that it is about."""
+    about: dict[str, list[str]] = {}
+    for name, result in results.items():
+        for note in result.summary.notes:
+            about.setdefault(note, []).append(name)
+    return [
+        note if len(names) == len(results) else f"{wording.listing(names)}: {note}"
+        for note, names in about.items()
+    ]
 
 
 def _adopt(parent: Record, name: str, best: Result, metric: str) -> None:

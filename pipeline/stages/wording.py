@@ -60,12 +60,8 @@ def scored_rows(scored: Scored, settings: Settings) -> str:
 
 
 def verdict(scored: Scored, rows: str) -> str:
-    own, line, mean = (
-        number(each.rmse)
-        for each in (scored.own, *map(scored.yardsticks.get, scored.gains))
-        if each
-    )
-    opening = f"RMSE {own} on {rows}"
+    line, mean = (number(scored.yardsticks[name].rmse) for name in ("least squares", "the mean"))
+    opening = f"RMSE {number(scored.own.rmse)} on {rows}"
     gain, error = scored.gains["the mean"]
     if not gain > CLEAR * error:
         if len(scored.rows) < 30 and gain > 0.2 * scored.yardsticks["the mean"].rmse:
