@@ -54,7 +54,7 @@ def blank_store(tmp_path_factory):
 
 @pytest.fixture
 def client(blank_store, empty_folder, monkeypatch):
-    """A store in the test's folder, which MLflow's own functions use too. Copying beats building."""
+    """A store in the test's folder, which MLflow's own functions use too."""
     from mlflow import MlflowClient
 
     file = shutil.copyfile(blank_store, empty_folder / "mlflow.db")

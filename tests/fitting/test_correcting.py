@@ -1,0 +1,95 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline.data.generate import generate
+from pipeline.encoding import encode
+from pipeline.fitting.correcting import correct_on_reference
+from pipeline.learning.bias import estimate_bias
+from pipeline.settings import Generator
+from tests.tables import QUICK, fit, line
+
+GRID = pd.DataFrame({"x": np.linspace(0, 1, 21)})
+TRUTH = 2 * GRID["x"] + 1
+# Stops far from the line, with a bias of its own to find.
+UNCONVERGED = {**QUICK, "lr": 0.01, "epochs": 3, "scale_target": False, "initial_bias": -5}
+
+
+def on_reference(model, frame):
+    return correct_on_reference(model, encode(model.plan, frame), frame["y"].to_numpy())
+
+
+def test_the_estimate_matches_a_hand_calculation():
+    bias = estimate_bias(np.array([2.0, 4, 9]), np.array([1.0, 2, 3]), by_factor=False)
+    assert (bias.correction.offset, bias.standard_error) == pytest.approx((3, (7 / 3) ** 0.5))
+    assert list(bias.left_out) == [5, 5.5, 4.5]
+    ratio = estimate_bias(np.array([2.0, 4, 9]), np.array([1.0, 2, 3]), by_factor=True)
+    assert (ratio.correction.factor, ratio.correction.offset) == (2.5, 0)
+    assert list(ratio.left_out) == pytest.approx([2.6, 5.5, 6])
+
+
+@pytest.mark.parametrize("mode", [None, "out-of-fold", "train"])
+def test_the_models_own_bias_is_removed_on_the_test_rows(mode):
+    corrected, scored = fit(line(1000), **UNCONVERGED, correction=mode)
+    assert corrected.estimate.source == (mode or "out-of-fold")
+    assert corrected.model.offset > 5 and abs(scored.own.mean_residual) < 0.15
+
+
+def test_none_measures_the_bias_and_leaves_it():
+    corrected, scored = fit(line(1000), **UNCONVERGED, correction="none")
+    assert corrected.model.offset == 0
+    assert corrected.estimate.bias.correction.offset == pytest.approx(
+        scored.own.mean_residual, 0.05
+    )
+
+
+def test_a_bias_in_the_labels_takes_trusted_rows_and_a_new_correction_replaces_the_old():
+    own = fit(line(2000, offset=4), **QUICK)[0].model
+    np.testing.assert_allclose(own.predict(GRID), TRUTH + 4, atol=0.03)
+    wrong = on_reference(own, line(5, seed=1, noise=0, offset=100)).model
+    right = on_reference(wrong, line(1, seed=2, noise=0)).model
+    np.testing.assert_allclose(right.predict(GRID), TRUTH, atol=0.03)
+    np.testing.assert_allclose(own.predict(GRID), TRUTH + 4, atol=0.03)
+    moved = right.predict(GRID, 0.9) - own.predict(GRID, 0.9)
+    np.testing.assert_allclose(moved, right.offset - own.offset, atol=1e-6)
+
+
+def test_a_trend_in_the_residuals_is_found_only_where_there_is_one():
+    model, fresh = fit(line(2000), **QUICK)[0].model, line(50, seed=1)
+    assert on_reference(model, fresh).estimate.bias.slope == 0
+    steeper = fresh.assign(y=1.5 * fresh["y"])
+    assert on_reference(model, steeper).estimate.bias.slope == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_log_target_is_undone_with_the_factor_that_theory_gives():
+    frame = line(20_000, noise=0.5)
+    model = fit(frame.assign(y=np.exp(frame["y"])), **QUICK, target_transform="log")[0].model
+    lognormal_mean = np.exp(0.5**2 / 2)
+    assert (model.factor, model.offset) == pytest.approx((lognormal_mean, 0), abs=0.02)
+    np.testing.assert_allclose(model.predict(GRID), lognormal_mean * np.exp(TRUTH), rtol=0.04)
+
+
+@pytest.mark.parametrize("model", ["linear", "tabular"])
+def test_huber_with_defaults_recovers_the_line_under_one_sided_outliers(model):
+    data = generate(Generator(rows=1000, outliers=0.1, outlier_size=10)).data
+    robust = fit(data, model=model, loss="huber")[0]
+    assert np.abs(robust.model.predict(GRID) - TRUTH).mean() < 0.05
+    assert robust.estimate.bias.correction.offset > 0.7 and not robust.estimate.applied
+    assert (fit(data, **QUICK)[0].model.predict(GRID) - TRUTH).mean() > 0.7
+
+
+def test_intervals_cover_both_halves_where_the_noise_grows():
+    noisy = {"rows": 5000, "noise_scale": 0.05, "noise_growth": 9}
+    model = fit(generate(Generator(**noisy)).data, **QUICK)[0].model
+    fresh = generate(Generator(**noisy, seed=1)).data
+    for aim in (0.5, 0.9):
+        bounds = model.predict(fresh, aim)
+        held = fresh["y"].between(bounds["lower"], bounds["upper"])
+        assert list(held.groupby(fresh["x"] > 0.5).mean()) == pytest.approx([aim, aim], abs=0.04)
+
+
+def test_too_few_rows_for_a_coverage_is_said():
+    model = fit(line(25), **QUICK)[0].model
+    assert (model.predict(GRID, 0.9)["upper"] > model.predict(GRID)).all()
+    with pytest.raises(ValueError, match="needs 99 validation rows, and this model has 25"):
+        model.predict(GRID, 0.99)

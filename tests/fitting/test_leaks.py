@@ -1,0 +1,102 @@
+"""Nothing that is fitted may depend on the test rows, whatever the kind of split."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from pipeline.data.reader import read_table
+from pipeline.data.split import split_table
+from pipeline.fitting import tuning
+from pipeline.fitting.correcting import correct_trained
+from pipeline.fitting.prepare import prepare
+from pipeline.fitting.training import train_model
+from pipeline.search.study import study_in_memory
+from pipeline.search.waves import TrialLog
+from pipeline.search.workers import Here
+from pipeline.settings import SCALERS, Settings
+from tests.tables import QUICK, fit, houses, prepared
+
+
+def table():
+    days = pd.date_range("2024-01-01", periods=300)
+    return houses().assign(street=[f"s{n % 25}" for n in range(300)], day=days)
+
+
+def everything_fitted(frame, settings, split, monkeypatch):
+    # A row's values choose its side, so the sides are pinned while the values change.
+    monkeypatch.setattr("pipeline.fitting.prepare.split_table", lambda *_: split)
+    ready = prepare(read_table(frame, settings), settings)
+    workers, space = Here(ready.dataset, "cpu"), tuning.search_space(settings, {}, ready)
+    tuned = tuning.tune(ready, settings, space, study_in_memory(), workers, TrialLog())
+    model = correct_trained(ready, train_model(ready, settings, tuned.best.values, workers)).model
+    return (
+        [(trial.values, trial.score) for trial in tuned.trials],
+        model.plan,
+        model.intervals,
+        model.facts,
+        {name: torch.as_tensor(each).tolist() for name, each in model.network.state_dict().items()},
+    )
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {},
+        {"folds": 1},
+        {"group": "street"},
+        {"time": "day"},
+        {"loss": "huber", "correction": "train"},
+        {"target_transform": "log", "model": "mlp", "optimizer": "sgd"},
+    ],
+    ids=str,
+)
+def test_wild_test_rows_change_nothing_that_is_fitted(given, monkeypatch):
+    frame, settings = table(), Settings(target="price", epochs=3, trials=4, **given)
+    split = split_table(read_table(frame, settings), settings)
+    wild, rows = frame.copy(), frame.index[split.test]
+    wild.loc[rows, ["area", "price"]] *= 1000
+    wild.loc[rows, ["age", "garden", "side"]] = np.nan, True, "moon"
+    wild.loc[rows, "day"] += pd.Timedelta(days=4000, hours=5)
+    clean = everything_fitted(frame, settings, split, monkeypatch)
+    assert len(rows) > 20
+    assert everything_fitted(wild, settings, split, monkeypatch) == clean
+
+    wild.loc[split.rows[0], "price"] += 1
+    assert everything_fitted(wild, settings, split, monkeypatch) != clean
+
+
+@pytest.mark.parametrize("name", SCALERS)
+def test_a_scaler_has_the_statistics_of_the_rows_to_learn_from(name):
+    ready, _ = prepared(frame := houses())
+    area = frame["area"].iloc[ready.split.rows]
+    expected = {
+        "none": area,
+        "max": area / area.max(),
+        "minmax": (area - area.min()) / (area.max() - area.min()),
+        "standard": (area - area.mean()) / area.std(),
+        "robust": (area - area.median()) / (area.quantile(0.75) - area.quantile(0.25)),
+    }[name]
+    scaler = ready.scaler(name)
+    scaled = (ready.matrix[ready.split.rows] - scaler.shift) / scaler.scale
+    np.testing.assert_allclose(scaled[:, 0], expected, rtol=1e-5, atol=1e-6)
+
+
+def test_a_target_that_only_the_group_predicts_shows_no_skill_under_group():
+    rng = np.random.default_rng(0)
+    patient = rng.integers(0, 30, 900)
+    frame = pd.DataFrame({"patient": [f"p{n}" for n in patient], "x": rng.random(900)})
+    frame["y"] = rng.normal(size=30)[patient] + rng.normal(0, 0.05, 900)
+    settings = {**QUICK, "epochs": 200}
+    assert fit(frame, **settings)[1].own.r2 > 0.95
+    assert fit(frame, **settings, group="patient")[1].own.r2 < 0.1
+
+
+def test_under_time_the_members_are_refitted_on_all_rows_before_the_test():
+    ready, settings = prepared(table().iloc[:, ::-1], target="price", time="day", **QUICK)
+    trained = train_model(ready, replace(settings, folds=3), {}, Here(ready.dataset, "cpu"))
+    assert [list(member.rows) for member in trained.members] == [list(range(240))] * 3
+    assert len({member.seed for member in trained.members}) == 3
+    assert list(trained.held_out) == list(range(192, 240))

@@ -1,0 +1,145 @@
+"""register, correct, evaluate and compare: what happens to a model after its run."""
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.tables import QUICK_OPTIONS, line, save
+
+POOR = ["--epochs", 1, "--lr", 0.001]
+
+
+@pytest.fixture
+def train(cli, client):
+    def train(frame, *options, target="y"):
+        return cli(
+            "train", save(frame), "--target", target, *QUICK_OPTIONS, *options, "--json"
+        ).json
+
+    return train
+
+
+def champion(client):
+    return int(client.get_model_version_by_alias("line", "champion").version)
+
+
+def test_only_a_clearly_better_model_becomes_champion_and_an_alias_rolls_back(cli, client, train):
+    frame = line(300)
+    steps = [
+        train(frame, "--name", "line", *options) for options in (POOR, [], ["--epochs", 41], POOR)
+    ]
+    assert [(each["version"], each["promoted"], each["champion_version"]) for each in steps] == [
+        (1, True, 1),
+        (2, True, 2),
+        (3, False, 2),
+        (4, False, 2),
+    ]
+    assert champion(client) == 2
+    gate, tags = steps[3]["gate"], client.get_model_version("line", "4").tags
+    assert gate["rows"] == steps[3]["rows"]["test"]
+    expected = [steps[number]["metrics"]["test_rmse"] for number in (3, 1)]
+    assert [gate["rmse"], gate["champion_rmse"]] == pytest.approx(expected)
+    assert [float(tags["gate.rmse"]), float(tags["gate.champion_rmse"])] == pytest.approx(expected)
+
+    ranked = cli("compare", "--name", "line", "--json").json["groups"][0]["ranked"]
+    assert {each["version"] for each in ranked[:2]} == {2, 3}
+    assert ranked[0]["settings"].keys() == {"lr", "epochs"}
+
+    assert cli("register", "models:/line/1", "--name", "line", "--alias", "champion").status == 0
+    assert client.get_model_version_by_alias("line", "champion").source == steps[0]["model_uri"]
+
+
+def test_the_gate_uses_no_row_that_either_model_has_seen(cli, client, train):
+    frame = line(300)
+    train(frame, "--name", "line", *POOR, "--test-fraction", 0)
+    kept = train(frame, "--name", "line")
+    assert (kept["promoted"], kept["gate"]["rows"]) == (False, 0) and "--data FILE" in kept[
+        "reason"
+    ]
+    mixed = save(pd.concat([frame, line(25, seed=1)]), "mixed.csv")
+    judged = cli("register", kept["model_uri"], "--name", "line", "--data", mixed, "--json").json
+    assert (judged["promoted"], judged["gate"]["rows"], champion(client)) == (True, 25, 3)
+
+
+def test_a_model_of_another_target_never_becomes_champion(client, train):
+    train(line(), "--name", "line", *POOR)
+    other = train(line(seed=1), "--name", "line", target="x")
+    assert not other["promoted"] and 'the champion predicts "y"' in other["reason"]
+
+
+def test_biased_labels_cannot_dethrone_a_model_corrected_on_trusted_rows(client, train):
+    biased, trusted = line(300, offset=4), save(line(12, seed=1, noise=0.01), "trusted.csv")
+    train(biased, "--name", "line")
+    corrected = train(biased, "--name", "line", "--reference", trusted)
+    assert corrected["promoted"] and corrected["gate"]["rows"] == 12
+    assert corrected["gate"]["rmse"] == pytest.approx(corrected["metrics"]["trusted_rmse"])
+    assert corrected["metrics"]["test_rmse"] < 0.15
+    again = train(biased, "--name", "line")
+    assert not again["promoted"] and "trusted rows" in again["reason"]
+
+
+def test_correct_leaves_out_seen_rows_and_one_row_is_enough(cli, train):
+    frame = line(100)
+    old = train(frame, "--test-fraction", 0)["model_uri"]
+    assert "fitted on all 100 rows" in cli("correct", old, "table.csv").err
+    mixed = save(pd.concat([frame, pd.DataFrame({"x": [0.5], "y": [12.0]})]), "mixed.csv")
+    new = cli("correct", old, mixed, "--json").json
+    assert new["rows"] == {"read": 101, "used": 1, "seen": 100}
+    middle = pd.DataFrame({"x": [0.5]})
+    assert mlflow.pyfunc.load_model(new["model_uri"]).predict(middle) == pytest.approx([12])
+    assert mlflow.pyfunc.load_model(old).predict(middle) == pytest.approx([2], abs=0.05)
+    assert "fitted on all 101 rows" in cli("evaluate", new["model_uri"], mixed).err
+
+
+def test_correct_says_that_an_offset_cannot_fix_a_trend(cli, train):
+    fresh = line(30, seed=1)
+    done = cli("correct", train(line())["model_uri"], save(fresh.assign(y=2 * fresh.y), "new.csv"))
+    assert "an offset cannot fix that" in done.out
+
+
+def test_evaluate_tells_holding_from_bias_from_change(cli, train):
+    uri, fresh = train(line(1000))["model_uri"], line(400, seed=1)
+
+    def evaluate(frame):
+        return cli("evaluate", uri, save(frame, "new.csv"), "--json").json
+
+    holding = evaluate(fresh)
+    assert holding["recommendation"] == "keep" and not holding["drift"][0]["drifted"]
+    assert holding["metrics"]["eval_rmse"] == pytest.approx(0.1, rel=0.1)
+    assert holding["metrics"]["eval_coverage"] == pytest.approx(0.9, abs=0.05)
+
+    biased = evaluate(fresh.assign(y=fresh.y + 1))
+    assert biased["recommendation"] == "correct"
+    assert biased["metrics"]["eval_mean_residual"] == pytest.approx(1, abs=0.02)
+
+    moved = evaluate(fresh.assign(x=fresh.x + 0.5, y=np.sin(9 * fresh.x)))
+    assert moved["recommendation"] == "retrain" and moved["drift"][0]["drifted"]
+    assert moved["drift"][0]["outside"] == pytest.approx((fresh.x > 0.5).sum(), abs=3)
+
+    assert cli("evaluate", uri, "new.csv", "--max-rmse", 100).status == 0
+    failed = cli("evaluate", uri, "new.csv", "--max-rmse", 0.2)
+    assert failed.status == 3 and "above --max-rmse 0.2" in failed.err
+
+
+def test_compare_ranks_only_runs_that_were_scored_on_the_same_rows(cli, train):
+    poor, good, other = (train(line(), *each)["run_id"] for each in (POOR, [], ["--seed", 1]))
+    groups = cli("compare", "--experiment", "table", "--json").json["groups"]
+    assert [[each["run_id"] for each in group["ranked"]] for group in groups] == [
+        [other],
+        [good, poor],
+    ]
+    assert "not ranked together" in cli("compare").out
+
+
+def test_predict_agrees_with_pyfunc_and_carries_the_input(cli, train):
+    uri, fresh = train(line())["model_uri"], line(7, seed=1).assign(ticket=list("abcdefg"))
+    done = cli(
+        "predict", uri, save(fresh, "new.csv"), "--coverage", 0.9, "--carry", "--output", "out.csv"
+    )
+    written = pd.read_csv("out.csv")
+    expected = mlflow.pyfunc.load_model(uri).predict(fresh, params={"coverage": 0.9})
+    assert done.status == 0 and list(written["ticket"]) == list("abcdefg")
+    np.testing.assert_allclose(written[["prediction", "lower", "upper"]], expected, atol=1e-5)
+    assert cli("predict", uri, "new.csv").out.splitlines()[0] == "prediction"
+    assert '"x"' in cli("predict", uri, save(fresh[["y"]], "lacking.csv")).err

@@ -1,0 +1,77 @@
+"""The logged model: whole, portable, and free of the user's rows and paths."""
+
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pytest
+import torch
+
+import pipeline
+from pipeline.encoding import encode
+from pipeline.tracking.package import load_model
+from tests.tables import QUICK_OPTIONS, houses, line, save
+
+WITHOUT_THE_PROJECT = """
+import json, sys
+sys.modules["pipeline"] = None  # any import of it now fails
+import mlflow, numpy, pandas, torch
+models = [mlflow.pyfunc.load_model(folder) for folder in sys.argv[1:]]
+rows = pandas.read_csv("both.csv")
+network = mlflow.pytorch.load_model(sys.argv[1])
+outputs = [model.predict(rows) for model in models] + [network(torch.tensor(numpy.load("x.npy")))]
+print(json.dumps([each.flatten().tolist() for each in outputs]))
+"""
+
+
+@pytest.fixture
+def logged(cli, client):
+    def log(frame, *options):
+        result = cli("train", save(frame), "--target", frame.columns[-1], *options, "--json").json
+        folder = mlflow.artifacts.download_artifacts(result["model_uri"], dst_path=result["run_id"])
+        return Path(folder)
+
+    return log
+
+
+def test_two_models_load_side_by_side_in_both_flavors_without_the_project(logged):
+    folders = [logged(houses(), "--epochs", 5), logged(line(), *QUICK_OPTIONS)]
+    rows = houses(6, seed=1).assign(x=np.linspace(0, 1, 6))
+    first = load_model(None, str(folders[0])).model
+    save(rows, "both.csv")
+    np.save("x.npy", encode(first.plan, rows))
+    printed = subprocess.check_output([sys.executable, "-c", WITHOUT_THE_PROJECT, *folders])
+    prices, heights, from_matrix = json.loads(printed)
+    np.testing.assert_allclose([prices, from_matrix], [first.predict(rows)] * 2, atol=1e-3)
+    np.testing.assert_allclose(heights, 2 * rows["x"] + 1, atol=0.06)
+
+
+def test_a_model_holds_no_pickle_no_path_and_no_row(logged):
+    frame = houses()
+    folder = logged(frame, "--epochs", 2)
+    contents = {str(path): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    with zipfile.ZipFile(folder / "data/model.pt2") as archive:
+        contents |= {name: archive.read(name) for name in archive.namelist()}
+    assert not [name for name in contents if name.endswith((".pkl", ".pth", ".pyc"))]
+    places = [Path.cwd(), Path(pipeline.__file__).parent, Path(torch.__file__).parent]
+    secrets = [*map(str, places), *(repr(price)[:10] for price in frame["price"])]
+    assert not [each for each in secrets if each.encode() in b"".join(contents.values())]
+
+    pins = (folder / "requirements.txt").read_text().split()
+    assert f"torch=={torch.__version__.partition('+')[0]}" in pins
+    assert all("==" in pin and "+" not in pin for pin in pins)
+    signature = mlflow.models.get_model_info(str(folder)).signature
+    assert signature.inputs.input_names() == ["area", "garden", "side", "age"]
+
+
+def test_a_newer_format_and_a_damaged_model_are_refused(cli, logged):
+    folder = logged(line(), *QUICK_OPTIONS)
+    description = folder / "data/model.json"
+    description.write_text(json.dumps(json.loads(description.read_text()) | {"format": 99}))
+    assert "Upgrade" in cli("predict", folder, "table.csv").err
+    description.write_text("{")
+    assert "damaged" in cli("predict", folder, "table.csv").err
