@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,7 @@ def beyond_edges(space: Space, tried: list[Values], best: Values | None, most: i
     for name, domain in space.items():
         own = domain(anchor)
         if isinstance(own, Range) and own.extends:
-            places = tried_places(space, name, tried)
+            places = _tried_places(space, name, tried)
             at = own.place(anchor[name])
             if best is None and name == "lr":
                 edges.append((name, own, min(places), -4 * REACH))
@@ -79,6 +79,17 @@ def beyond_edges(space: Space, tried: list[Values], best: Values | None, most: i
     return points[:most]
 
 
-def tried_places(space: Space, name: str, tried: list[Values]) -> list[float]:
+def reaching(
+    domain: Range | Choice, space: Space, name: str, tried: list[Values]
+) -> Range | Choice:
+    """A range of ours, grown to take in every place that was tried."""
+    if not (isinstance(domain, Range) and domain.extends and tried):
+        return domain
+    places = _tried_places(space, name, tried)
+    low, high = domain.at(min(places)), domain.at(max(places))
+    return replace(domain, low=min(domain.low, low), high=max(domain.high, high))
+
+
+def _tried_places(space: Space, name: str, tried: list[Values]) -> list[float]:
     domains = [(space[name](values), values[name]) for values in tried]
     return [domain.place(value) for domain, value in domains if isinstance(domain, Range)]

@@ -1,115 +1,117 @@
-"""Where a study is kept, and the lock by which one driver owns it.
+"""Where a study is kept, and the one way to call it: quietly, and with one-line errors."""
 
-Every lock here is held by the operating system or the database, so a killed driver leaves none.
-"""
-
-import hashlib
-import os
+import logging
+import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy
-from filelock import FileLock, Timeout
 from optuna.exceptions import StorageInternalError
-from optuna.storages import BaseStorage, JournalStorage, RDBStorage
-from optuna.storages.journal import JournalFileBackend
+from optuna.storages import BaseStorage, InMemoryStorage, JournalStorage, RDBStorage
 
 from pipeline.errors import PipelineError
 from pipeline.redaction import redact
+from pipeline.search.journal import Journal
+from pipeline.search.locks import Lock, LockBesideFile, LockInPostgres
 
 CONNECT_SECONDS = 4
 
 
-class _Journal(JournalFileBackend):
-    """Optuna's journal file, safe against a writer that is killed or fills the disk."""
-
-    def __init__(self, path: Path) -> None:
-        path.touch()  # Optuna's own check would let two first drivers truncate each other
-        # Optuna's lock is a file that outlives a killed writer, and stalls the next for 30 s.
-        super().__init__(str(path), FileLock(f"{path}.locks/journal"))  # type: ignore[arg-type]
-
-    def append_logs(self, logs: list[dict[str, Any]]) -> None:
-        with self._lock, Path(self._file_path).open("rb+") as file:  # type: ignore[attr-defined]
-            file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
-            if file.read(1) not in (b"", b"\n"):  # half a record would spoil the next
-                file.seek(0)
-                file.truncate(file.read().rfind(b"\n") + 1)
-            super().append_logs(logs)
+class StorageAwayError(PipelineError):
+    """The database does not answer, but may come back."""
 
 
-def open_storage(address: str) -> BaseStorage:
-    if "://" not in address:
-        path = Path(address).absolute()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("ab+") as file:
-            file.seek(0)
-            if file.read(10) not in (b'{"op_code"'[:size] for size in range(11)):
-                raise PipelineError(
-                    f"{address} is no Optuna journal. Give --storage another file, "
-                    "or a URL such as sqlite:///optuna.db."
-                )
-        return JournalStorage(_Journal(path))
-    with hold(address, "tables", wait=True):
-        options = {"pool_pre_ping": True, "connect_args": _connect_arguments(address)}
-        return RDBStorage(address, engine_kwargs=options)
+class Storage:
+    """A journal file, a SQLite or PostgreSQL URL or, for an empty address, memory."""
 
+    def __init__(self, address: str) -> None:
+        self.address, self._on_server = address, address.startswith("postgresql")
+        self._connecting = {"connect_timeout": CONNECT_SECONDS} if self._on_server else {}
+        is_file = address and "://" not in address
+        self._journal = Journal(Path(address).absolute()) if is_file else None
+        self._engines: list[sqlalchemy.Engine] = []
 
-@contextmanager
-def hold(address: str, key: str, wait: bool) -> Iterator[bool]:
-    """Take a lock for the length of the block. Yields False if another process has it."""
-    hashed = hashlib.sha256(key.encode()).digest()[:8]
-    if address.startswith("postgresql"):
-        engine = sqlalchemy.create_engine(
-            address,
-            poolclass=sqlalchemy.NullPool,
-            isolation_level="AUTOCOMMIT",
-            connect_args=_connect_arguments(address),
-        )
-        number = sqlalchemy.literal(int.from_bytes(hashed, signed=True), sqlalchemy.BigInteger)
-        take = sqlalchemy.func.pg_advisory_lock if wait else sqlalchemy.func.pg_try_advisory_lock
-        connection = engine.connect()
+    @cached_property
+    def optuna(self) -> BaseStorage:
+        """Like all that comes of it, for use inside `session`."""
+        if not self.address:
+            return InMemoryStorage()
+        if self._journal:
+            return JournalStorage(self._journal)
+        tables = self.lock("tables")
         try:
-            yield connection.scalar(sqlalchemy.select(take(number))) is not False
+            tables.take(wait=True)
+            options = {"pool_pre_ping": True, "connect_args": self._connecting}
+            database = RDBStorage(self.address, engine_kwargs=options)
         finally:
-            connection.invalidate()  # closes it without a word, in case the server has gone
-        return
-    with ExitStack() as held:
-        lock = FileLock(f"{_file(address)}.locks/{hashed.hex()}")
+            tables.release()
+        self._engines.append(database.engine)
+        return database
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        """A journal gets all that the block writes at once, and is locked until then."""
+        batch: AbstractContextManager[None]
+        batch = self._journal.batch() if self._journal else nullcontext()
+        with self.guarded(), batch:
+            yield
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        logger = logging.getLogger("optuna")
+        level = logger.level
+        logger.setLevel(logging.CRITICAL)
         try:
-            held.enter_context(lock.acquire(blocking=wait))
-        except Timeout:
-            pass
-        yield lock.is_locked
+            with warnings.catch_warnings(action="ignore"):
+                yield
+        except (
+            ImportError,
+            OSError,
+            sqlalchemy.exc.SQLAlchemyError,
+            StorageInternalError,
+        ) as error:
+            raise self._explain(error) from None  # the cause may spell out a password
+        finally:
+            logger.setLevel(level)
 
-
-def explain(error: Exception, address: str) -> PipelineError | None:
-    """The error to show for one that the storage raised; None for any other."""
-    if isinstance(error, ImportError):
-        return PipelineError(
-            f'--storage needs the driver "{error.name}". For PostgreSQL, install the "postgres" '
-            "extra and start the URL with postgresql+psycopg://."
+    def lock(self, key: str) -> Lock:
+        if self._journal:
+            return LockBesideFile(Path(self.address).absolute(), key)
+        try:
+            url = sqlalchemy.make_url(self.address)
+        except (ValueError, sqlalchemy.exc.ArgumentError):
+            url = sqlalchemy.make_url("unknown://")
+        if url.get_backend_name() == "postgresql":
+            engine = sqlalchemy.create_engine(
+                url,
+                poolclass=sqlalchemy.NullPool,
+                isolation_level="AUTOCOMMIT",
+                connect_args=self._connecting,
+            )
+            return LockInPostgres(engine, key)
+        if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+            return LockBesideFile(Path(str(url.database)).absolute(), key)
+        raise PipelineError(
+            f'--storage cannot be "{redact(self.address)}". '
+            "Give a journal file, sqlite:///FILE or postgresql+psycopg://USER@HOST/DATABASE."
         )
-    if not isinstance(error, OSError | sqlalchemy.exc.SQLAlchemyError | StorageInternalError):
-        return None
-    reason = str(getattr(error.__cause__ or error, "orig", error)).strip().splitlines()[0]
-    return PipelineError(
-        redact(f"the Optuna storage {address} failed ({reason}).")
-        + " Mend that and run the same command again: finished trials are kept."
-    )
 
+    def close(self) -> None:
+        for engine in self._engines:
+            engine.dispose()
 
-def _file(address: str) -> Path:
-    if "://" not in address:
-        return Path(address).absolute()
-    if address.startswith("sqlite") and (name := sqlalchemy.make_url(address).database):
-        return Path(name).absolute()
-    raise PipelineError(
-        f'--storage cannot be "{redact(address)}". '
-        "Give a journal file, sqlite:///FILE or postgresql+psycopg://USER@HOST/DATABASE."
-    )
-
-
-def _connect_arguments(address: str) -> dict[str, int]:
-    return {"connect_timeout": CONNECT_SECONDS} if address.startswith("postgresql") else {}
+    def _explain(self, error: Exception) -> PipelineError:
+        if isinstance(error, ImportError):
+            return PipelineError(
+                f'--storage needs the driver "{error.name or error.__cause__}". For PostgreSQL, '
+                'install the "postgres" extra and start the URL with postgresql+psycopg://.'
+            )
+        cause = error.__cause__ if isinstance(error, StorageInternalError) else error
+        reason = str(getattr(cause, "orig", cause)).strip().partition("\n")[0]
+        away = self._on_server and isinstance(cause, sqlalchemy.exc.OperationalError)
+        return (StorageAwayError if away else PipelineError)(
+            redact(f"the Optuna storage {self.address} failed ({reason}).", like=self.address)
+            + " Mend that and run the same command again: finished trials are kept."
+        )

@@ -1,25 +1,32 @@
 """An Optuna study that one driver owns, and that goes on after a kill."""
 
-import logging
 import math
-import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from itertools import accumulate
+from typing import Any, TypeVar
 
 import optuna
+from optuna.exceptions import UpdateFinishedTrialError
 from optuna.samplers import PartialFixedSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
 from pipeline.errors import PipelineError, require_format
 from pipeline.learning.job import Ending, Outcome
-from pipeline.search import storage
-from pipeline.search.space import Choice, Range, Space, Values, tried_places
+from pipeline.patience import wait_out
+from pipeline.search.locks import Lock
+from pipeline.search.space import Choice, Range, Space, Values, reaching
+from pipeline.search.storage import Storage, StorageAwayError
+
+T = TypeVar("T")
 
 FORMAT = 1
 RECORD = "pipeline"  # the study's attribute that holds its format and what it was run on
-RUN_ID = "mlflow_run_id"
+RUN_ID = "mlflow_run_id"  # a trial's own run; on the study, that of its latest driver
+CURVE_POINTS = 8  # besides the rungs: on a database, each is a transaction
+PATIENCE_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,7 @@ class Trial:
     values: Values
     ending: Ending
     score: float  # infinite if it diverged
-    rung_scores: dict[int, float]
+    scores: dict[int, float]  # its best so far, by epoch
     run_id: str | None
 
 
@@ -42,25 +49,19 @@ class Asked:
 
 
 class Study:
-    def __init__(self, study: optuna.Study, address: str | None) -> None:
-        self.name, self._study, self._address = study.study_name, study, address
-        with _guarded(address):
-            stored = study.get_trials(deepcopy=False)
-            # The lock is ours, so whoever was running these is dead.
-            for trial in stored:
-                if trial.state == TrialState.RUNNING:
-                    study.tell(trial.number, state=TrialState.FAIL)
-        self.trials = [
-            _finished(trial)
-            for trial in stored
-            if trial.state in (TrialState.COMPLETE, TrialState.PRUNED)
-        ]
-        self.interrupted = [
-            (trial.params, trial.user_attrs.get(RUN_ID))
-            for trial in stored
-            if trial.state in (TrialState.RUNNING, TrialState.FAIL)
-        ]
-        self._asked = len(stored)
+    """Made in a session of the storage, by whoever has the lock."""
+
+    def __init__(self, study: optuna.Study, storage: Storage, lock: Lock | None = None) -> None:
+        self.name, self._study, self._storage, self._lock = study.study_name, study, storage, lock
+        self._given_up = threading.Event()
+        self._asked = len(study.get_trials(deepcopy=False))
+        self.running: dict[int, Asked] = {}
+        self.driver: str | None = study.user_attrs.get(RUN_ID)
+        self._fail_strays()
+        finished = study.get_trials(deepcopy=False, states=(TrialState.COMPLETE, TrialState.PRUNED))
+        failed = study.get_trials(deepcopy=False, states=(TrialState.FAIL,))
+        self.trials = [_finished(trial) for trial in finished]
+        self.interrupted = [trial.params for trial in failed]
 
     @property
     def best(self) -> Trial | None:
@@ -68,47 +69,101 @@ class Study:
         usable = [trial for trial in self.trials if trial.ending != "diverged"]
         return min(usable, key=lambda trial: (trial.ending, trial.score), default=None)
 
-    def ask(self, space: Space, seed: int, fixed: Values | None) -> Asked:
-        """A trial of the values given, else of those that TPE proposes."""
-        with _guarded(self._address):
-            if fixed:
-                self._study.sampler = PartialFixedSampler(fixed, RandomSampler(0))
-            else:  # with the same seed, a resumed study would repeat its proposals
-                mixed = (seed + 7919 * self._asked) % 2**32
-                self._study.sampler = TPESampler(seed=mixed, n_startup_trials=2, constant_liar=True)
-            handle = self._study.ask()
-            self._asked += 1
-            tried = [trial.values for trial in self.trials] + ([fixed] if fixed else [])
-            values: Values = {}
-            for name, domain in space.items():
-                values[name] = _suggest(handle, name, domain(values), space, tried)
-            return Asked(handle.number, values, handle)
+    def set_driver(self, run_id: str) -> None:
+        self._call(lambda: self._study.set_user_attr(RUN_ID, run_id))
+        self.driver = run_id
 
-    def link(self, asked: Asked, run_id: str) -> None:
-        with _guarded(self._address):
-            asked.handle.set_user_attr(RUN_ID, run_id)
+    def ask(self, space: Space, seed: int, wanted: Sequence[Values | None]) -> list[Asked]:
+        """A trial of each set of values given; for None, of those that TPE proposes."""
+        wave: list[Asked] = []
 
-    def tell(self, asked: Asked, outcome: Outcome) -> None:
+        def ask_the_rest() -> None:
+            for fixed in wanted[len(wave) :]:
+                wave.append(asked := self._ask(space, seed, fixed))
+                self.running[asked.number] = asked
+
+        self._call(ask_the_rest)
+        return wave
+
+    def link(self, run_ids: dict[int, str]) -> None:
+        def link_all() -> None:
+            for number, run_id in run_ids.items():
+                self.running[number].handle.set_user_attr(RUN_ID, run_id)
+
+        self._call(link_all)
+
+    def tell(self, outcomes: dict[int, Outcome]) -> None:
+        told = self._call(lambda: [self._tell(self.running[n], outcomes[n]) for n in outcomes])
+        self.trials += map(_finished, told)
+        for number in outcomes:
+            del self.running[number]
+
+    def abandon(self) -> None:
+        """Fail the running trials, if that takes no waiting. Else the next driver does."""
+        self.running.clear()
+        self._given_up.set()
+        with suppress(PipelineError):
+            self._call(self._fail_strays)
+
+    def _ask(self, space: Space, seed: int, fixed: Values | None) -> Asked:
+        if fixed:
+            self._study.sampler = PartialFixedSampler(fixed, RandomSampler(0))
+        else:  # with the same seed, a resumed study would repeat its proposals
+            mixed = (seed + 7919 * self._asked) % 2**32
+            self._study.sampler = TPESampler(seed=mixed, n_startup_trials=2, constant_liar=True)
+        handle = self._study.ask()
+        self._asked += 1
+        tried = [trial.values for trial in self.trials] + ([fixed] if fixed else [])
+        values: Values = {}
+        for name, domain in space.items():
+            values[name] = _suggest(handle, name, reaching(domain(values), space, name, tried))
+        return Asked(handle.number, values, handle)
+
+    def _tell(self, asked: Asked, outcome: Outcome) -> FrozenTrial:
         """A diverged trial is told as pruned: it counts as finished, and TPE steers clear of it."""
-        ending, handle = outcome.ending, asked.handle
-        with _guarded(self._address):
+        with suppress(UpdateFinishedTrialError):  # it was told before the server dropped out
             for epoch, score in _reported(outcome).items():
-                handle.report(score, epoch)
-            handle.set_user_attr("state", ending)
-            if ending == "complete":
-                told = self._study.tell(handle, outcome.score)
-            else:
-                told = self._study.tell(handle, state=TrialState.PRUNED)
-        self.trials.append(_finished(told))
+                asked.handle.report(score, epoch)
+            asked.handle.set_user_attr("state", outcome.ending)
+        if outcome.ending == "complete":
+            return self._study.tell(asked.handle, outcome.score, skip_if_finished=True)
+        return self._study.tell(asked.handle, state=TrialState.PRUNED, skip_if_finished=True)
 
-    def abandon(self, asked: Asked) -> None:
-        with _guarded(self._address):
-            self._study.tell(asked.handle, state=TrialState.FAIL, skip_if_finished=True)
+    def _fail_strays(self) -> None:
+        """The lock is ours, so nobody is training a trial that we do not know of."""
+        for trial in self._study.get_trials(deepcopy=False, states=(TrialState.RUNNING,)):
+            if trial.number not in self.running:
+                self._study.tell(trial.number, state=TrialState.FAIL)
+
+    def _call(self, action: Callable[[], T]) -> T:
+        """Do something that is safe to repeat, waiting for a database that has dropped out."""
+        in_doubt = False
+
+        def attempt() -> T:
+            nonlocal in_doubt
+            repeating, in_doubt = in_doubt, True
+            with self._storage.session():
+                if self._lock and not self._lock.is_held():
+                    self._take_back(self._lock)
+                if repeating:
+                    self._fail_strays()
+                return action()
+
+        return wait_out(attempt, StorageAwayError, PATIENCE_SECONDS, self._given_up)
+
+    def _take_back(self, lock: Lock) -> None:
+        if not lock.take(wait=False) or self._study.user_attrs.get(RUN_ID) != self.driver:
+            lock.release()
+            raise PipelineError(
+                f'another process took over the study "{self.name}" while its storage was away. '
+                "Once that has ended, run the same command again: finished trials are kept."
+            )
 
 
 def study_in_memory() -> Study:
-    with _guarded(None):
-        return Study(optuna.create_study(direction="minimize"), None)
+    storage = Storage("")
+    with storage.session():
+        return Study(optuna.create_study(storage=storage.optuna, direction="minimize"), storage)
 
 
 @contextmanager
@@ -119,22 +174,27 @@ def own_study(
 
     A second driver is refused, unless both give a `claim` and the two differ: it then waits.
     """
+    storage = Storage(address)
     with ExitStack() as held:
-        with _guarded(address):
-            locks = [(f"{name} {claim}", False), (name, True)] if claim else [(name, False)]
-            if not all(held.enter_context(storage.hold(address, *lock)) for lock in locks):
-                raise PipelineError(
-                    f'another process is running the study "{name}". '
-                    "Wait for it to end, or give another --study."
-                )
+        held.callback(storage.close)
+        with storage.guarded():
+            for key, wait in (
+                [(f"{name} {claim}", False), (name, True)] if claim else [(name, False)]
+            ):
+                lock = storage.lock(f"study {key}")
+                held.callback(lock.release)
+                if not lock.take(wait):
+                    raise PipelineError(
+                        f'another process is running the study "{name}". '
+                        "Wait for it to end, or give another --study."
+                    )
+        with storage.session():
             study = optuna.create_study(
-                storage=storage.open_storage(address),
-                study_name=name,
-                direction="minimize",
-                load_if_exists=True,
+                storage=storage.optuna, study_name=name, direction="minimize", load_if_exists=True
             )
             _check_subject(study, subject)
-        yield Study(study, address)
+            owned = Study(study, storage, lock)
+        yield owned
 
 
 def _check_subject(study: optuna.Study, subject: dict[str, Any]) -> None:
@@ -159,24 +219,26 @@ def _check_subject(study: optuna.Study, subject: dict[str, Any]) -> None:
         )
 
 
-def _suggest(
-    handle: optuna.Trial, name: str, domain: Range | Choice, space: Space, tried: list[Values]
-) -> Any:
+def _suggest(handle: optuna.Trial, name: str, domain: Range | Choice) -> Any:
     if isinstance(domain, Choice):
         return handle.suggest_categorical(name, domain.options)
     if domain.whole:
         return handle.suggest_int(name, int(domain.low), int(domain.high), log=domain.log)
-    low, high = domain.low, domain.high
-    if domain.extends and (places := tried_places(space, name, tried)):
-        low, high = min(low, domain.at(min(places))), max(high, domain.at(max(places)))
-    return handle.suggest_float(name, low, high, log=domain.log)
+    return handle.suggest_float(name, domain.low, domain.high, log=domain.log)
 
 
 def _reported(outcome: Outcome) -> dict[int, float]:
-    """The best score so far, at each rung that it reached and at its end."""
+    """The best score so far: at a few epochs, at each rung that it reached, and at its end."""
     if outcome.ending == "diverged":
         return {}
-    return outcome.rung_scores | {outcome.train_losses[-1][0]: outcome.score}
+    # A validation loss other than the RMSE is known only at the rungs.
+    curve = outcome.val_rmses if outcome.score == outcome.val_rmse else []
+    if not outcome.val_rmses:
+        curve = outcome.train_losses
+    lowest = list(accumulate(curve, lambda best, point: (point[0], min(best[1], point[1]))))
+    few = dict(lowest[:: math.ceil(len(lowest) / CURVE_POINTS) or 1])
+    last = {outcome.train_losses[-1][0]: outcome.score}
+    return dict(sorted((few | outcome.rung_scores | last).items()))
 
 
 def _finished(trial: FrozenTrial) -> Trial:
@@ -190,20 +252,3 @@ def _finished(trial: FrozenTrial) -> Trial:
         trial.intermediate_values,
         attributes.get(RUN_ID),
     )
-
-
-@contextmanager
-def _guarded(address: str | None) -> Iterator[None]:
-    """Call Optuna without its chatter, and with one-line errors."""
-    logger = logging.getLogger("optuna")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except Exception as error:
-        if address and (explained := storage.explain(error, address)):
-            raise explained from None  # the cause may spell out a password
-        raise
-    finally:
-        logger.setLevel(level)

@@ -2,12 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from pipeline.errors import PipelineError
 from pipeline.learning.halving import Halving
-from pipeline.learning.job import Job, Outcome
+from pipeline.learning.job import Ending, Job, Outcome
 from pipeline.learning.training import Progress
 from pipeline.search.space import Space, Values, beyond_edges, spread
 from pipeline.search.study import Asked, Study
@@ -24,8 +22,8 @@ class TrialLog:
     def record(self, number: int, outcome: Outcome) -> None:
         """Called before the study is told, so that no finished trial lacks its record."""
 
-    def close(self, number: int, outcome: Outcome | None) -> None:
-        """Called once the study is told, or with None for a trial that was interrupted."""
+    def close(self, number: int, ending: Ending) -> None:
+        """Called once the study is told."""
 
 
 @dataclass(frozen=True)
@@ -42,65 +40,67 @@ def run_search(
     study: Study, search: Search, workers: Workers, log: TrialLog, progress: Progress
 ) -> None:
     """Bring the study up to `search.trials` finished trials."""
-    running: dict[int, Asked] = {}
+    opening = min(search.wave * workers.slots, search.trials)
     # Oldest first, whichever ends first: the result then depends on no timing.
-    queue: deque[tuple[list[Asked], Pending]] = deque()
+    queue: deque[tuple[list[int], Pending]] = deque()
     try:
         while len(study.trials) < search.trials:
-            while len(queue) < workers.slots and len(study.trials) + len(running) < search.trials:
-                wave = _ask(study, search, workers.slots, running, log)
+            # A worker that ends out of turn finds a wave waiting, once there is enough to go by.
+            ahead = 2 if workers.slots > 1 and len(study.trials) >= opening else 1
+            while len(queue) < ahead * workers.slots and (wanted := _plan(study, search, opening)):
+                wave = _start(study, search, wanted, log)
                 for job, places in search.jobs([asked.values for asked in wave]):
                     pending = workers.submit(_ranked_with_earlier(job, study))
-                    queue.append(([wave[place] for place in places], pending))
-            cohort, pending = queue.popleft()
-            before, size = len(study.trials), len(cohort)
+                    queue.append(([wave[place].number for place in places], pending))
+            numbers, pending = queue.popleft()
+            before, size = len(study.trials), len(numbers)
             outcomes = pending(lambda done: progress((before + done * size) / search.trials))  # noqa: B023
-            for asked, outcome in zip(cohort, outcomes, strict=True):
-                log.record(asked.number, outcome)
-                study.tell(asked, outcome)
-                del running[asked.number]
-                log.close(asked.number, outcome)
-    finally:
-        for asked in running.values():
-            with suppress(PipelineError):
-                study.abandon(asked)
-            with suppress(PipelineError):
-                log.close(asked.number, None)
+            _finish(study, dict(zip(numbers, outcomes, strict=True)), log)
+    except BaseException:
+        study.abandon()
+        raise
 
 
-def _ask(
-    study: Study, search: Search, slots: int, running: dict[int, Asked], log: TrialLog
-) -> list[Asked]:
-    """Interrupted trials first, then an even spread; after that, the edges and TPE's proposals."""
-    finished = [trial.values for trial in study.trials]
-    taken = finished + [asked.values for asked in running.values()]
+def _plan(study: Study, search: Search, opening: int) -> list[Values | None]:
+    """Interrupted trials first, then an even spread; after that, the edges and, as None, TPE."""
+    taken = [trial.values for trial in study.trials]
+    taken += [asked.values for asked in study.running.values()]
     size = min(search.wave, search.trials - len(taken))
-    opening = min(search.wave * slots, search.trials)
-    wanted = [values for values, _ in study.interrupted if values.keys() == search.space.keys()]
+    wanted = [values for values in study.interrupted if values.keys() == search.space.keys()]
     if len(taken) < opening:
         size = min(size, opening - len(taken))
         wanted += spread(search.space, opening, search.seed)
-    elif finished:
+    elif study.trials:
         best = study.best
         most = (size + 1) // 2 if best else size
         wanted += beyond_edges(search.space, taken, best.values if best else None, most)
-    wave = []
-    for _ in range(size):
-        fixed = next((values for values in wanted if values not in taken), None)
-        asked = study.ask(search.space, search.seed, fixed)
-        running[asked.number] = asked
-        if run_id := log.start(asked.number, asked.values):
-            study.link(asked, run_id)
-        taken.append(asked.values)
-        wave.append(asked)
+    fresh: list[Values | None] = []
+    for values in wanted:
+        if values not in taken and values not in fresh:
+            fresh.append(values)
+    return [*fresh, *[None] * size][:size]
+
+
+def _start(study: Study, search: Search, wanted: list[Values | None], log: TrialLog) -> list[Asked]:
+    wave = study.ask(search.space, search.seed, wanted)
+    run_ids = {asked.number: log.start(asked.number, asked.values) for asked in wave}
+    study.link({number: run_id for number, run_id in run_ids.items() if run_id})
     return wave
+
+
+def _finish(study: Study, outcomes: dict[int, Outcome], log: TrialLog) -> None:
+    for number, outcome in outcomes.items():
+        log.record(number, outcome)
+    study.tell(outcomes)
+    for number, outcome in outcomes.items():
+        log.close(number, outcome.ending)
 
 
 def _ranked_with_earlier(job: Job, study: Study) -> Job:
     if job.halving is None:
         return job
     earlier = {
-        rung: [trial.rung_scores[rung] for trial in study.trials if rung in trial.rung_scores]
+        rung: [trial.scores[rung] for trial in study.trials if rung in trial.scores]
         for rung in job.halving.rungs
     }
     return replace(job, halving=Halving(job.halving.rungs, job.halving.keep, earlier))

@@ -18,7 +18,7 @@ from pipeline import __version__
 from pipeline.redaction import redact
 from pipeline.stages.context import Context
 from pipeline.stages.result import Result, Summary, plain
-from pipeline.tracking.runs import Run, running_runs, start_run
+from pipeline.tracking.runs import Run, end_if_running, running_runs, start_run
 from pipeline.tracking.store import Store
 
 LIBRARIES = ("torch", "mlflow", "optuna", "pandas", "numpy")
@@ -92,7 +92,10 @@ def open_record(
 
 def owner_tags() -> dict[str, str]:
     """By these, a later command knows a run whose process was killed."""
-    machine = hashlib.sha256(platform.node().encode()).hexdigest()[:12]
+    # Containers may share a host name, and yet not see each other's processes.
+    namespace = Path("/proc/self/ns/pid")
+    where = f"{platform.node()} {namespace.readlink() if namespace.is_symlink() else ''}"
+    machine = hashlib.sha256(where.encode()).hexdigest()[:12]
     return {MACHINE: machine, PROCESS: _identify(psutil.Process())}
 
 
@@ -108,9 +111,9 @@ def _recording(run: Run, context: Context, title: str) -> Iterator[Record]:
 
 
 def _end_abandoned(store: Store) -> None:
-    for run, tags in running_runs(store, MACHINE, owner_tags()[MACHINE]):
+    for run_id, tags in running_runs(store, MACHINE, owner_tags()[MACHINE]).items():
         if not _is_alive(tags[PROCESS]):
-            run.end("KILLED")
+            end_if_running(store, run_id)  # it may have finished since it was listed
 
 
 def _identify(process: psutil.Process) -> str:

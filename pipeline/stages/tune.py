@@ -6,11 +6,12 @@ import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pipeline import __version__
 from pipeline.fitting import tuning
-from pipeline.learning.job import Outcome
+from pipeline.learning.job import Ending, Outcome
 from pipeline.report.content import Search, TrialRow
 from pipeline.report.text import number
 from pipeline.request import Request
@@ -27,9 +28,11 @@ from pipeline.stages.record import Record, owner_tags
 from pipeline.stages.report import Reporter
 from pipeline.stages.result import Result, plain
 from pipeline.stages.task import Task, open_task, record_task
-from pipeline.tracking.failures import MissingError
-from pipeline.tracking.runs import Run, end_if_running
+from pipeline.tracking.failures import StoreError
+from pipeline.tracking.runs import Run, end_dead_run
 from pipeline.tracking.store import open_store
+
+STATUSES: dict[Ending, str] = {"complete": "FINISHED", "pruned": "FINISHED", "diverged": "FAILED"}
 
 
 def tune(request: Request, source: str | None, context: Context) -> Result:
@@ -91,20 +94,10 @@ def search(task: Task, study: Study | None, workers: Workers, record: Record) ->
     context, prepared = record.context, task.prepared
     with context.timing("search"):
         record.log({"study": study.name}, tags={"optuna.study": study.name})
-        for _, run_id in study.interrupted:  # perhaps of a driver on another machine
-            with suppress(MissingError):
-                end_if_running(record.run.store, run_id)
         space = tuning.search_space(task.settings, task.request.ranges, prepared)
-        log = _TrialRuns(record.run, study.name)
-        tuned = tuning.tune(
-            prepared,
-            task.settings,
-            space,
-            study,
-            workers,
-            log,
-            lambda done: context.progress("Searching", done),
-        )
+        with _trial_runs(record.run, study) as log:
+            progress = partial(context.progress, "Searching")
+            tuned = tuning.tune(prepared, task.settings, space, study, workers, log, progress)
         best = {f"best_{name}": value for name, value in tuned.best.values.items()}
         record.log(
             {"trials": len(tuned.trials), **best},
@@ -128,6 +121,30 @@ def search(task: Task, study: Study | None, workers: Workers, record: Record) ->
     return tuned.best.values
 
 
+@contextmanager
+def _trial_runs(parent: Run, study: Study) -> Iterator[TrialLog]:
+    log = _TrialRuns(parent, study.name)
+    try:
+        # The study is ours, so its last driver is gone, on whatever machine it ran.
+        if study.driver:
+            end_dead_run(parent.store, study.driver, _statuses(study))
+        study.set_driver(parent.id)
+        yield log
+    except StoreError as error:
+        log.abandon(_statuses(study))
+        raise StoreError(
+            f"{error} Then run the same command again: finished trials are kept."
+        ) from None
+    except BaseException:
+        log.abandon(_statuses(study))
+        raise
+
+
+def _statuses(study: Study) -> dict[str, str]:
+    """The study alone says which trials finished: a kill may fall before their runs are ended."""
+    return {trial.run_id: STATUSES[trial.ending] for trial in study.trials if trial.run_id}
+
+
 class _TrialRuns(TrialLog):
     """A nested run a trial."""
 
@@ -148,14 +165,16 @@ class _TrialRuns(TrialLog):
         curves = {"train_loss": outcome.train_losses, "val_rmse": outcome.val_rmses}
         run.log(values, kept, curves, {"state": outcome.ending})
 
-    def close(self, number: int, outcome: Outcome | None) -> None:
-        if number in self._open:
-            run, _ = self._open.pop(number)
-            if outcome is None:
-                run.store.given_up.set()  # on the way out, nobody will wait for a server
-                run.end("KILLED")
-            else:
-                run.end("FAILED" if outcome.ending == "diverged" else "FINISHED")
+    def close(self, number: int, ending: Ending) -> None:
+        self._open[number][0].end(STATUSES[ending])
+        del self._open[number]
+
+    def abandon(self, statuses: dict[str, str]) -> None:
+        """End the open runs, if that takes no waiting. Else the next command does."""
+        self._parent.store.given_up.set()
+        with suppress(StoreError):
+            for run, _ in self._open.values():
+                run.end(statuses.get(run.id, "KILLED"))
 
 
 def _digest(value: Any) -> str:

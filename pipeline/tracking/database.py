@@ -1,11 +1,14 @@
 """Opens a store that is a database, and builds its tables safely when it has none."""
 
+import atexit
 import hashlib
 import sqlite3
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
+import psutil
 import sqlalchemy
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -14,6 +17,11 @@ from mlflow.store.db.utils import _initialize_tables
 from pipeline.errors import PipelineError
 
 CONNECT_SECONDS = 4  # for each address of the host
+LOCK_SECONDS = 20
+# A write-ahead log needs memory that all the writers share, which a network's disk cannot give.
+LOCAL_DISKS = {"apfs", "btrfs", "ext3", "ext4", "f2fs", "ntfs", "overlay", "tmpfs", "xfs", "zfs"}
+
+_opened: set[Path] = set()
 
 
 def sqlite_file(uri: str) -> Path | None:
@@ -31,6 +39,7 @@ def sqlite_uri(file: Path, like: str = "sqlite://") -> str:
 
 def open_sqlite(uri: str, file: Path, create: bool) -> tuple[MlflowClient, bool]:
     """A client, and whether the store was just made."""
+    _opened.add(file.resolve())
     if _has_tables(file):
         return MlflowClient(uri), False
     if not create:
@@ -49,16 +58,52 @@ def _has_tables(file: Path) -> bool:
     if not file.exists():
         return False
     # Reading also rolls back a build that was killed.
-    with closing(sqlite3.connect(file, timeout=20)) as connection:
+    with closing(sqlite3.connect(file, timeout=LOCK_SECONDS)) as connection:
         return connection.execute("SELECT 1 FROM sqlite_master").fetchone() is not None
 
 
 def _build(file: Path) -> None:
     """Run MLflow's own migrations in memory, then write the result in one transaction."""
-    with closing(sqlite3.connect(":memory:")) as memory, closing(sqlite3.connect(file)) as disk:
-        pool = sqlalchemy.StaticPool(lambda: memory)  # type: ignore[arg-type, return-value]
-        _initialize_tables(sqlalchemy.create_engine("sqlite://", pool=pool))
-        memory.backup(disk)
+    with closing(sqlite3.connect(":memory:")) as memory:
+        _initialize_tables(sqlalchemy.create_engine("sqlite://", creator=lambda: memory))
+        with closing(sqlite3.connect(file, timeout=LOCK_SECONDS)) as disk:
+            if _is_local(file):
+                disk.execute("PRAGMA journal_mode = WAL")
+            memory.backup(disk)
+
+
+def _is_local(file: Path) -> bool:
+    folder = file.resolve().parent
+    kinds = {Path(each.mountpoint): each.fstype for each in psutil.disk_partitions(all=True)}
+    kind = next((kinds[above] for above in (folder, *folder.parents) if above in kinds), "")
+    return kind.lower() in LOCAL_DISKS
+
+
+@sqlalchemy.event.listens_for(sqlalchemy.Pool, "connect")
+def _sync_at_checkpoints(connection: Any, record: Any) -> None:
+    """A trial makes five commits, and waiting for the disk is most of what each costs.
+
+    With a write-ahead log, a commit that is not synced still survives a kill, and a power cut can
+    lose the latest commits but cannot damage the file. MLflow has no option for this.
+    """
+    if not isinstance(connection, sqlite3.Connection):
+        return
+    name = connection.execute("PRAGMA database_list").fetchone()[2]
+    if name and Path(name).resolve() in _opened and _has_log(connection):
+        connection.execute("PRAGMA synchronous = NORMAL")
+        atexit.register(record.close)  # the last one to close removes the log's files
+
+
+def checkpoint(file: Path) -> None:
+    """Move the write-ahead log, if there is one, into the file. It does not wait for others."""
+    with closing(sqlite3.connect(file, timeout=LOCK_SECONDS)) as connection:
+        if _has_log(connection):
+            connection.execute("PRAGMA busy_timeout = 0")
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _has_log(connection: sqlite3.Connection) -> bool:
+    return connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
 
 
 def open_remote(uri: str) -> tuple[MlflowClient, bool]:

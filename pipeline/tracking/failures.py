@@ -24,7 +24,7 @@ class AwayError(StoreError):
     """The store does not answer, but may come back."""
 
 
-def explain(error: Exception, uri: str) -> StoreError | None:
+def explain(error: Exception, address: str) -> StoreError | None:
     """The error to show for one that a call to the store raised; None for a fault of ours."""
     import requests
     from mlflow.exceptions import MlflowException
@@ -32,15 +32,16 @@ def explain(error: Exception, uri: str) -> StoreError | None:
 
     if not isinstance(error, MlflowException | SQLAlchemyError | sqlite3.Error | OSError):
         return None
+    uri = redact(address)
     chain: list[BaseException] = [error]
     while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
         chain.append(cause)
     code = getattr(error, "error_code", None)
     known = {"RESOURCE_DOES_NOT_EXIST": MissingError, "RESOURCE_ALREADY_EXISTS": TakenError}
     if code in known:
-        return known[code](f"{_one_line(error)}, in the MLflow store {uri}.")
+        return known[code](f"{_one_line(error, address)}, in the MLflow store {uri}.")
 
-    reason = _one_line(chain[-1])
+    reason = _one_line(chain[-1], address)
     if "disk is full" in reason or getattr(chain[-1], "errno", 0) in (errno.ENOSPC, errno.EDQUOT):
         return StoreError(f"no disk space is left for the MLflow store {uri}. Free some.")
     network = requests.exceptions
@@ -66,5 +67,6 @@ def explain(error: Exception, uri: str) -> StoreError | None:
     )
 
 
-def _one_line(error: BaseException) -> str:
-    return re.sub(r"\s+", " ", redact(str(error)))[:400].strip(" .") or type(error).__name__
+def _one_line(error: BaseException, address: str) -> str:
+    text = re.sub(r"\s+", " ", redact(str(error), like=address))
+    return text[:400].strip(" .") or type(error).__name__

@@ -94,7 +94,7 @@ class Run:
 
     def end(self, status: str = "FINISHED") -> None:
         """`status` is FINISHED, FAILED or KILLED."""
-        self.store.call(self.store.client.set_terminated, self.id, status, _now())
+        _end(self.store, self.id, status)
 
 
 @dataclass(frozen=True)
@@ -130,23 +130,32 @@ def start_run(
     return _ending(outer)
 
 
-def running_runs(store: Store, tag: str, value: str) -> list[tuple[Run, dict[str, str]]]:
-    """The runs with this tag that are still RUNNING, each with its tags."""
-    names = _experiments(store)
-    return [
-        (_reopen(store, run, names[run.info.experiment_id]), run.data.tags)
-        for run in _search(store, names, "attributes.status = 'RUNNING'")
-        if run.data.tags.get(tag) == redact(value)
-    ]
+def running_runs(store: Store, tag: str, value: str) -> dict[str, dict[str, str]]:
+    """The runs with this tag that are still RUNNING: their tags, by ID."""
+    condition = f"attributes.status = 'RUNNING' AND tags.`{tag}` = '{value}'"
+    return {
+        run.info.run_id: run.data.tags for run in _search(store, _experiments(store), condition)
+    }
 
 
 def end_if_running(store: Store, run_id: str | None) -> None:
-    """Mark a run whose process is known to be dead as KILLED, and so each run above it."""
-    while run_id and (run := _fetch(store, run_id)).info.status == "RUNNING":
-        if "kind" not in run.data.tags:  # the caller's own
-            return
-        store.call(store.client.set_terminated, run_id, "KILLED", _now())
+    """Mark a run whose process is known to be dead as KILLED, and so each of ours above it."""
+    while run_id and (run := _own_run(store, run_id)) and run.info.status == "RUNNING":
+        _end(store, run_id, "KILLED")
         run_id = run.data.tags.get(PARENT)
+
+
+def end_dead_run(store: Store, run_id: str, statuses: Mapping[str, str]) -> None:
+    """As `end_if_running`, and for the runs under it too, but for those with a known status."""
+    run = _own_run(store, run_id)
+    if run is None or run.info.status == "FINISHED":
+        return
+    for child in _search(store, [run.info.experiment_id], f"tags.`{PARENT}` = '{run_id}'"):
+        found = child.info.status
+        status = statuses.get(child.info.run_id, "KILLED" if found == "RUNNING" else found)
+        if status != found:
+            _end(store, child.info.run_id, status)
+    end_if_running(store, run_id)
 
 
 def list_runs(store: Store, experiment: str | None) -> list[RunRecord]:
@@ -198,6 +207,7 @@ def _ending(run: Run) -> Iterator[Run]:
             run.end("KILLED" if stopped else "FAILED")
         raise
     run.end()
+    run.store.flush()
 
 
 def _create(
@@ -246,6 +256,19 @@ def _fetch(store: Store, uri_or_id: str) -> entities.Run:
         raise MissingError(
             f"there is no run {parsed[1]} in {store.uri}. Check the ID and MLFLOW_TRACKING_URI."
         ) from None
+
+
+def _own_run(store: Store, run_id: str) -> entities.Run | None:
+    """None for a run that is gone, deleted, or the caller's own."""
+    try:
+        run = _fetch(store, run_id)
+    except MissingError:
+        return None
+    return run if run.info.lifecycle_stage == "active" and "kind" in run.data.tags else None
+
+
+def _end(store: Store, run_id: str, status: str) -> None:
+    store.call(store.client.set_terminated, run_id, status, _now())
 
 
 def _search(store: Store, experiment_ids: Iterable[str], condition: str) -> list[entities.Run]:

@@ -4,14 +4,15 @@ MLflow takes a second to import, so it is imported only once a store is opened.
 """
 
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pipeline.errors import PipelineError
+from pipeline.patience import wait_out
 from pipeline.redaction import redact
 from pipeline.tracking.failures import AwayError, StoreError, explain
 from pipeline.tracking.quiet import quietly
@@ -23,7 +24,7 @@ __all__ = ["Store", "StoreError", "open_store"]
 
 T = TypeVar("T")
 
-FIRST_ANSWER_SECONDS = 5
+FIRST_ANSWER_SECONDS = 4
 DATABASES = ("postgresql", "mysql", "mssql")
 
 
@@ -35,25 +36,13 @@ class Store:
     created: bool
     client: "MlflowClient" = field(repr=False)
     file: Path | None = None  # of a SQLite store
-    # Set once waiting has failed, so that cleaning up does not wait again for every open run.
+    # While this is set, a request that finds the store away fails at once.
     given_up: threading.Event = field(default_factory=threading.Event, repr=False)
 
     def call(self, action: Callable[..., T], *arguments: Any, **options: Any) -> T:
         """Make a request that is safe to repeat, waiting for a store that has dropped out."""
-        pause, deadline = 0.1, None
-        while True:
-            try:
-                result = self.call_once(action, *arguments, **options)
-            except AwayError:
-                deadline = deadline or time.monotonic() + _patience()
-                if self.given_up.is_set() or time.monotonic() >= deadline:
-                    self.given_up.set()
-                    raise
-            else:
-                self.given_up.clear()
-                return result
-            time.sleep(pause)
-            pause = min(2 * pause, 2)
+        attempt = partial(self.call_once, action, *arguments, **options)
+        return wait_out(attempt, AwayError, _patience(), self.given_up)
 
     def call_once(self, action: Callable[..., T], *arguments: Any, **options: Any) -> T:
         with _guarded(self.client.tracking_uri):
@@ -79,6 +68,13 @@ class Store:
             page = self.call(action, *arguments, **options, page_token=page.token)
             found += page
         return found
+
+    def flush(self) -> None:
+        """Leave all that was written on the disk, and in a SQLite store's one file."""
+        if self.file:
+            from pipeline.tracking.database import checkpoint
+
+            self.call_once(checkpoint, self.file)
 
 
 def open_store(create: bool = True) -> Store:
@@ -123,7 +119,7 @@ def _guarded(uri: str, **environment: str) -> Iterator[None]:
         ):
             yield
     except Exception as error:
-        if explained := explain(error, redact(uri)):
+        if explained := explain(error, uri):
             raise explained from None  # the cause may spell out a password
         raise
 
