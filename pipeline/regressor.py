@@ -57,8 +57,8 @@ class Regressor(RegressorMixin, BaseEstimator):
     )
 
     def fit(self, X: Any, y: Any) -> Self:
+        labels = column_or_1d(validate_data(self, y=y), dtype=float, warn=True)
         frame = self._frame(X, reset=True)
-        labels = column_or_1d(validate_data(self, y=y, reset=False), dtype=float, warn=True)
         if len(labels) != len(frame):
             raise ValueError(f"X has {len(frame)} samples, and y has {len(labels)}.")
         given = parse(Settings, self.get_params()) | {"target": TARGET, "test_fraction": 0.0}

@@ -30,9 +30,8 @@ def coefficients(prepared: Prepared, trained: Trained, model: Model) -> Coeffici
     bias = np.mean([float(each.get("bias0", 0)) for each in members])
     weights = scaled / scaler.scale * target.scale
     intercept = bias * target.scale + target.centre - weights @ (scaler.shift + prepared.centres)
-    names = [feature.name for feature in prepared.features]
     return Coefficients(
-        dict(zip(names, weights.tolist(), strict=True)),
+        {prepared.features[n].name: float(weights[n]) for n in prepared.in_table_order},
         float(intercept + model.offset + np.log(model.factor)),
     )
 

@@ -38,6 +38,12 @@ class Prepared:
         return np.array([feature.centre for feature in self.features])
 
     @cached_property
+    def in_table_order(self) -> list[int]:
+        """The features' numbers as a user counts them. The matrix has its columns by name."""
+        place = {name: number for number, name in enumerate(self.table.frame.columns)}
+        return sorted(range(len(self.features)), key=lambda n: place[self.features[n].column])
+
+    @cached_property
     def sample(self) -> np.ndarray:
         """Rows enough for a statistic, however long the table."""
         return sample(self.split.rows, max(SAMPLE_FLOATS // len(self.features), 2000))

@@ -52,8 +52,8 @@ def scale(request: Request, context: Context) -> Result:
 
 def _statistics(prepared: Prepared) -> list[dict[str, Any]]:
     rows = []
-    for number, feature in enumerate(prepared.features):
-        if feature.numeric:
+    for number in prepared.in_table_order:
+        if (feature := prepared.features[number]).numeric:
             values = prepared.matrix[prepared.split.rows, number].astype(float) + feature.centre
             rows.append(
                 {

@@ -81,7 +81,7 @@ def test_a_scaler_has_the_statistics_of_the_rows_to_learn_from(name):
     }[name]
     scaler = ready.scaler(name)
     scaled = (ready.matrix[ready.split.rows] - scaler.shift) / scaler.scale
-    np.testing.assert_allclose(scaled[:, 0], expected, rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(scaled[:, ready.in_table_order[0]], expected, rtol=1e-5, atol=1e-6)
 
 
 def test_a_target_that_only_the_group_predicts_shows_no_skill_under_group():

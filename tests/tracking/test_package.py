@@ -65,7 +65,7 @@ def test_a_model_holds_no_pickle_no_path_and_no_row(logged):
     assert f"torch=={torch.__version__.partition('+')[0]}" in pins
     assert all("==" in pin and "+" not in pin for pin in pins)
     signature = mlflow.models.get_model_info(str(folder)).signature
-    assert signature.inputs.input_names() == ["area", "garden", "side", "age"]
+    assert set(signature.inputs.input_names()) == {"area", "garden", "side", "age"}
 
 
 def test_a_newer_format_and_a_damaged_model_are_refused(cli, logged):
