@@ -3,6 +3,9 @@
 import gc
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import click
@@ -10,6 +13,9 @@ import click
 from pipeline.cli.commands import cli
 from pipeline.errors import PipelineError
 from pipeline.redaction import redact
+
+STOPPING = (signal.SIGINT, signal.SIGTERM)
+INSIST_SECONDS = 0.5
 
 
 class Stopped(BaseException):
@@ -19,9 +25,14 @@ class Stopped(BaseException):
 def main(arguments: list[str] | None = None) -> None:
     # The imports make millions of lasting objects, and searching them for cycles costs a second.
     gc.set_threshold(200_000, 50, 100)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop)
-    status = invoke(arguments)
+    try:
+        with _stoppable():
+            status = invoke(arguments)
+    except BaseException as error:
+        if not (stopped := _stop_behind(error)):
+            raise
+        message = "stopped. Run the same command again to go on: finished trials are kept."
+        status = _fail(message, 128 + stopped.args[0])
     gc.freeze()
     sys.exit(status)
 
@@ -42,13 +53,43 @@ def invoke(arguments: list[str] | None) -> int:
         return _fail("the memory ran out. Use fewer rows or columns, or a smaller network.")
     except OSError as error:
         return _fail(f"{error}. Mend that, and run the same command again.")
-    except Stopped as stopped:
-        message = "stopped. Run the same command again to go on: finished trials are kept."
-        return _fail(message, 128 + stopped.args[0])
 
 
-def _stop(number: int, frame: Any) -> None:
-    raise Stopped(number)
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    """A signal raises `Stopped`, again and again if it lands in code that swallows exceptions."""
+
+    def stop(number: int, frame: Any) -> None:
+        if hasattr(signal, "setitimer"):
+            signal.signal(signal.SIGALRM, partial(insist, number))
+            signal.setitimer(signal.ITIMER_REAL, INSIST_SECONDS, INSIST_SECONDS)
+        raise Stopped(number)
+
+    def insist(number: int, *_: Any) -> None:
+        if not _stop_behind(sys.exception()):
+            raise Stopped(number)
+
+    def report(lost: Any) -> None:
+        if not _stop_behind(lost.exc_value):
+            sys.__unraisablehook__(lost)
+
+    sys.unraisablehook = report
+    try:
+        for number in STOPPING:
+            signal.signal(number, stop)
+        yield
+    finally:
+        for number in STOPPING:  # all that is left is to exit
+            signal.signal(number, signal.SIG_DFL)
+        if hasattr(signal, "setitimer"):
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def _stop_behind(error: BaseException | None) -> Stopped | None:
+    """A library may have turned it into an exception of its own."""
+    while error and not isinstance(error, Stopped):
+        error = error.__context__
+    return error
 
 
 def _fail(message: str, status: int = 1) -> int:

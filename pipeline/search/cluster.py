@@ -1,79 +1,96 @@
 """Cohorts as Ray tasks. Ray places them, and runs again any whose worker dies."""
 
-import logging
-import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
 
 import ray
+from ray import cloudpickle
 
-import pipeline
 from pipeline.errors import PipelineError
+from pipeline.learning.custom import Custom
 from pipeline.learning.job import Dataset, Job, Outcome
 from pipeline.learning.training import Progress, train
-from pipeline.redaction import redact
-from pipeline.search.workers import Pending, Workers, choose_device
+from pipeline.search.ray_session import first_line
+from pipeline.search.workers import Pending, choose_device
 
 
 class Cluster:
+    """Made and closed while Ray is connected."""
+
     def __init__(self, dataset: Dataset, device: str) -> None:
-        resources = ray.cluster_resources()
-        self.device = choose_device(device, resources.get("GPU", 0) > 0)
+        self.device = cluster_device(device)
         on_gpu = self.device == "cuda"
-        self.slots = max(1, int(resources.get("GPU" if on_gpu else "CPU", 0)))
+        self.slots = max(1, int(ray.cluster_resources().get("GPU" if on_gpu else "CPU", 0)))
         self._dataset = ray.put(dataset)
         self._task = ray.remote(num_cpus=1, num_gpus=int(on_gpu), max_calls=0)(train)
-        self.submitted: list[ray.ObjectRef] = []
+        self._submitted: list[ray.ObjectRef] = []
 
     def submit(self, job: Job) -> Pending:
-        reference = self._task.remote(self._dataset, replace(job, device=self.device))
-        self.submitted.append(reference)
+        network = job.recipe.network
+        with _by_value(_own_modules(network) if isinstance(network, Custom) else []):
+            reference = self._task.remote(self._dataset, replace(job, device=self.device))
+        self._submitted.append(reference)
 
         def wait(progress: Progress) -> list[Outcome]:
             try:
                 outcomes = ray.get(reference)
             except ray.exceptions.RayError as error:
-                reason = str(getattr(error, "cause", error)).strip().splitlines()[0]
                 raise PipelineError(
-                    f"a Ray task failed ({reason}). Check that every node is up and has torch and "
-                    "NumPy, then run the same command again: finished trials are kept."
+                    f"a Ray task failed ({first_line(getattr(error, 'cause', error))}). Check that "
+                    "every node is up and has torch, NumPy and any package that --model needs, "
+                    "then run the same command again: finished trials are kept."
                 ) from error
-            self.submitted.remove(reference)
+            self._submitted.remove(reference)
             progress(1.0)
             return outcomes
 
         return wait
 
+    def close(self) -> None:
+        for reference in self._submitted:
+            with suppress(ray.exceptions.RayError):
+                ray.cancel(reference)
+
+
+def cluster_device(wanted: str) -> str:
+    return choose_device(wanted, ray.cluster_resources().get("GPU", 0) > 0)
+
+
+def _own_modules(network: Custom) -> list[ModuleType]:
+    """The factory's package and those that were imported from beside it, unless installed."""
+    package = getattr(network.factory, "__module__", "").partition(".")[0]
+    folder = _found_in(sys.modules.get(package))
+    if folder is None or folder.name in ("site-packages", "dist-packages"):
+        return []
+    return [
+        module
+        for name, module in sys.modules.copy().items()
+        if "." not in name and name != "pipeline" and _found_in(module) == folder
+    ]
+
+
+def _found_in(module: ModuleType | None) -> Path | None:
+    """The folder on the import path that holds a top-level module or package."""
+    spec = getattr(module, "__spec__", None)
+    if spec is None:
+        return None
+    place = next(iter(spec.submodule_search_locations or []), spec.origin)
+    return Path(place).parent if place else None
+
 
 @contextmanager
-def connect(address: str, dataset: Dataset, device: str) -> Iterator[Workers]:
-    """A connection that the caller has made already is used, and left open."""
-    ours = not ray.is_initialized()
-    if ours:
-        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-        try:
-            ray.init(
-                address,
-                include_dashboard=False if address == "local" else None,
-                logging_level=logging.ERROR,
-                log_to_driver=False,
-                # So that a worker needs only torch and NumPy, and runs this very version.
-                runtime_env={"py_modules": [pipeline]},
-            )
-        except (ConnectionError, ValueError) as error:
-            raise PipelineError(
-                f'there is no Ray cluster at "{redact(address)}". '
-                "Check the address, or start one here with --ray local."
-            ) from error
+def _by_value(modules: list[ModuleType]) -> Iterator[None]:
+    """Their code travels with the task, since a worker could not import it."""
+    known = cloudpickle.list_registry_pickle_by_value()
+    added = {module for module in modules if module.__name__ not in known}
     try:
-        cluster = Cluster(dataset, device)
-        try:
-            yield cluster
-        finally:
-            for reference in cluster.submitted:
-                with suppress(ray.exceptions.RayError):
-                    ray.cancel(reference)
+        for module in added:
+            cloudpickle.register_pickle_by_value(module)
+        yield
     finally:
-        if ours:
-            ray.shutdown()
+        for module in added:
+            cloudpickle.unregister_pickle_by_value(module)

@@ -1,7 +1,7 @@
 """Where cohorts train: in this process, unless a Ray cluster is given."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -42,10 +42,21 @@ def open_workers(dataset: Dataset, device: str, ray: str | None) -> Iterator[Wor
     if ray is None:
         yield Here(dataset, choose_device(device, torch.cuda.is_available()))
         return
-    from pipeline.search.cluster import connect
+    from pipeline.search.cluster import Cluster
 
-    with connect(ray, dataset, device) as workers:
+    with stay_connected(device, ray), closing(Cluster(dataset, device)) as workers:
         yield workers
+
+
+@contextmanager
+def stay_connected(device: str, ray: str) -> Iterator[None]:
+    """Refuses a cluster that will not do. All workers opened in the block share its connection."""
+    from pipeline.search.cluster import cluster_device
+    from pipeline.search.ray_session import connected
+
+    with connected(ray):
+        cluster_device(device)
+        yield
 
 
 def check_machine(device: str, ray: str | None) -> None:

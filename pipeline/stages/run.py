@@ -15,7 +15,7 @@ from pipeline.stages.register import register_fitted
 from pipeline.stages.report import Reporter
 from pipeline.stages.result import Result
 from pipeline.stages.task import Task, open_tasks, record_task
-from pipeline.stages.tune import claim_study, search, workers_for
+from pipeline.stages.tune import claim_study, cluster_for, search, workers_for
 from pipeline.stages.variants import compare_variants
 from pipeline.tracking.store import open_store
 
@@ -27,14 +27,14 @@ def run(
     with context.timing("store"):
         store = open_store()
     claim = claim_study if stage == "run" else lambda task: nullcontext()
-    if request.variants:
-        return compare_variants(
-            tasks, stage, store, context, claim, partial(fit_one, registers=False)
-        )
-    task = tasks[""]
-    with claim(task) as study, record_task(task, stage, store, context) as record:
-        fit_one(task, study, record, registers=True)
-        record.summary.commands += after_fitting(task, record)
+    with cluster_for(tasks.values()):
+        if request.variants:
+            fit = partial(fit_one, registers=False)
+            return compare_variants(tasks, stage, store, context, claim, fit)
+        task = tasks[""]
+        with claim(task) as study, record_task(task, stage, store, context) as record:
+            fit_one(task, study, record, registers=True)
+            record.summary.commands += after_fitting(task, record)
     return record.result
 
 

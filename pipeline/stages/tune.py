@@ -3,8 +3,8 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from pipeline.request import Request
 from pipeline.search.space import Values
 from pipeline.search.study import Study, own_study
 from pipeline.search.waves import TrialLog
-from pipeline.search.workers import Workers, open_workers
+from pipeline.search.workers import Workers, open_workers, stay_connected
 from pipeline.settings import COLUMNS, MODEL, TRAINING, Settings, rules
 from pipeline.stages import wording
 from pipeline.stages.context import Context
@@ -38,8 +38,8 @@ STATUSES: dict[Ending, str] = {"complete": "FINISHED", "pruned": "FINISHED", "di
 def tune(request: Request, source: str | None, context: Context) -> Result:
     task, store = open_task(request, source, context), open_store()
     with (
-        claim_study(task) as study,
         workers_for(task) as workers,
+        claim_study(task) as study,
         record_task(task, "tune", store, context) as record,
     ):
         values = search(task, study, workers, record)
@@ -57,6 +57,13 @@ def tune(request: Request, source: str | None, context: Context) -> Result:
         record.summary.commands += next_stage("train", task, record) + open_ui(store)
         Reporter(record, task.prepared.table.target).write()
     return record.result
+
+
+def cluster_for(tasks: Iterable[Task]) -> AbstractContextManager[None]:
+    """One connection for all of a command's tasks, made before any run is, if they share it."""
+    machines = {(task.settings.device, task.settings.ray) for task in tasks if task.settings.ray}
+    shared = len({address for _, address in machines}) == 1
+    return stay_connected(*machines.pop()) if shared else nullcontext()
 
 
 def workers_for(task: Task) -> AbstractContextManager[Workers]:
