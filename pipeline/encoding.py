@@ -7,7 +7,9 @@ reads its cells with these functions too: a value means the same in training and
 import math
 import re
 import unicodedata
+import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from numbers import Real
@@ -24,6 +26,7 @@ class Reading(TypedDict):
     convention: str | None  # settles 1,234 ("point" or "comma") or 03/04/2024 ("dmy" or "mdy")
     unit: str  # written beside the numbers, such as "$", "%" or "kg"
     missing: list[str]  # labels that stand for a gap, besides the usual ones
+    strays: NotRequired[list[int]]  # checksums of words found among the numbers, also gaps
 
 
 class Column(TypedDict):
@@ -70,11 +73,13 @@ MISSING = frozenset({
     "", "-", "--", "---", ".", "..", "?", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null",
     "(null)", "none", "nil", "missing", "\\n", "#n/a", "#n/a n/a", "#na", "#div/0!", "#value!",
     "#ref!", "#name?", "#num!", "#null!", "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan",
+    "n.a", "#nv", "#wert!", "#valeur!", "#n/d",
 })
-BOOLEANS = {
-    "true": "true", "t": "true", "yes": "true", "y": "true", "1": "true",
-    "false": "false", "f": "false", "no": "false", "n": "false", "0": "false",
+_TRUTHS = {  # with what Excel writes in German, French, Spanish, Italian and Dutch
+    "true": ("true", "t", "yes", "y", "1", "wahr", "vrai", "verdadero", "vero", "waar"),
+    "false": ("false", "f", "no", "n", "0", "falsch", "faux", "falso", "onwaar"),
 }
+BOOLEANS = {word: truth for truth, words in _TRUTHS.items() for word in words}
 MONTHS = (
     "january", "february", "march", "april", "may", "june", "july", "august", "september",
     "october", "november", "december",
@@ -95,6 +100,9 @@ _QUANTITY = re.compile(
     rf" ?(?P<after>{CURRENCY.pattern}|[%‰]|°[cf]?|[^\W\d_]{{1,12}}(?:/[a-z]+)?(?:\^[23])?)?"
     r"(?P<trailing>-?)"
 )
+_SIGN = rf"(?:{CURRENCY.pattern}|%)?"
+_BRACKETED = re.compile(rf"({_SIGN}) ?\( ?(.+?) ?\) ?({_SIGN})")
+_ACCOUNTING_ZERO = re.compile(rf"({CURRENCY.pattern}) ?-|- ?({CURRENCY.pattern})")
 _DIGITS = {
     convention: re.compile(
         rf"(\d*|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
@@ -139,7 +147,10 @@ def features(plan: Plan) -> list[Feature]:
 def encode(plan: Plan, frame: pd.DataFrame) -> np.ndarray:
     """The float32 (row, feature) matrix of raw rows. Numbers are centred, but not scaled."""
     cells = _columns(plan, frame)
-    widths = [len(_features(column)) for column in plan["columns"]]
+    widths = [
+        len(column["levels"] if column["kind"] == "category" else _features(column))
+        for column in plan["columns"]
+    ]
     matrix = np.zeros((len(frame), sum(widths)), np.float32)
     for start in range(0, len(frame), ROWS_AT_ONCE):
         rows, left = slice(start, start + ROWS_AT_ONCE), 0
@@ -212,8 +223,9 @@ def _fill_quantity(out: np.ndarray, column: Column, cells: Any) -> None:
 def _quantities(column: Column, cells: Any) -> np.ndarray:
     """Numbers, or dates in microseconds since 1970, as float64 with NaN for gaps."""
     reading, is_date = column["reading"], column["kind"] == "date"
-    if isinstance(cells, np.ndarray) and cells.dtype.kind in ("M" if is_date else "biuf"):
-        values = microseconds(cells) if is_date else cells.astype(np.float64, copy=False)
+    if is_date and isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
+        return without_codes(microseconds(cells), reading)
+    if not is_date and (values := _as_floats(cells)) is not None:
         return without_codes(values, reading)
     codes, distinct = _factorize(column, cells)
     found = _read_distinct(distinct, reading)
@@ -224,6 +236,16 @@ def _quantities(column: Column, cells: Any) -> np.ndarray:
             f"Write it like {'2024-01-31' if is_date else '1234.5'}, or leave a gap."
         )
     return without_codes(np.array([*found, np.nan])[codes], reading)
+
+
+def _as_floats(cells: Any) -> np.ndarray | None:
+    """Cells that are numbers already. MLflow's server hands them over as objects."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+        return cells.astype(np.float64, copy=False)
+    if pd.api.types.infer_dtype(cells) in ("floating", "integer", "mixed-integer-float"):
+        with suppress(OverflowError):
+            return pd.Series(cells).to_numpy(np.float64, na_value=np.nan)
+    return None
 
 
 def _fill_category(out: np.ndarray, column: Column, cells: Any) -> None:
@@ -247,6 +269,8 @@ def _fill_category(out: np.ndarray, column: Column, cells: Any) -> None:
 
 def _factorize(column: Column, cells: Any) -> tuple[np.ndarray, list[Any]]:
     """Each row's place among the distinct values; that of a gap is -1."""
+    if len(cells) < 100 and cells.dtype.kind == "O":
+        cells = np.asarray(cells, object)  # pandas' own arrays are slow to start
     try:
         codes, distinct = pd.factorize(cells)
     except (TypeError, NotImplementedError):
@@ -270,13 +294,18 @@ def fold(text: str) -> str:
 
 
 def label(value: Any) -> str:
-    """One spelling for a category: 7, 7.0 and " 7" agree, and 007 stays. A gap is ""."""
-    text = fold(str(value))
+    """One spelling for a category: 7, 7.0 and " 7" agree, as do Ltd and ltd. A gap is ""."""
+    text = fold(str(value)).removesuffix(".").rstrip()
     if text in MISSING:
         return ""
     if text.isdecimal() or not _PLAIN_NUMBER.fullmatch(text):
         return text
     return repr(float(text) + 0.0).removesuffix(".0")
+
+
+def checksum(value: Any) -> int:
+    """Stands for a stray word in a model, which so holds nobody's remarks."""
+    return zlib.crc32(label(value).encode(errors="replace"))
 
 
 def category_of(value: Any, reading: Reading) -> str:
@@ -300,12 +329,15 @@ def read_cell(value: Any, reading: Reading) -> Cell:
     if isinstance(value, np.timedelta64 | timedelta):
         value = pd.Timedelta(value).total_seconds()
     if not is_date and isinstance(value, Real | Decimal | np.bool_):
-        return _certain(float(value))
+        with suppress(OverflowError):  # as text, such a number becomes infinity
+            return _certain(float(value))
     if is_date and isinstance(value, datetime):
         moment = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
         return _certain(float((moment - _EPOCH) // _MICROSECOND))
     text = fold(str(value))
     if text in MISSING or (reading["missing"] and label(text) in reading["missing"]):
+        return _certain(math.nan)
+    if "strays" in reading and checksum(text) in reading["strays"]:
         return _certain(math.nan)
     if is_date:
         return read_date(text)
@@ -319,21 +351,24 @@ def _certain(value: float, unit: str = "") -> Cell:
 
 
 def read_number(text: str) -> Cell:
-    """Read folded text such as 1.5e3, -$1,234.50, (12), 1.234,5 €, 42%, 12 kg or 18:30."""
-    bracketed = text.startswith("(") and text.endswith(")")
-    match = _QUANTITY.fullmatch(text[1:-1] if bracketed else text)
+    """Read folded text such as 1.5e3, -$1,234.50, $ (12), 1.234,5 €, 42%, 12 kg or 18:30."""
+    bracketed = _BRACKETED.fullmatch(text) if ")" in text else None
+    match = _QUANTITY.fullmatch("".join(bracketed.groups()) if bracketed else text)
     if not match:
+        if zero := _ACCOUNTING_ZERO.fullmatch(text):
+            return _certain(0.0, zero[1] or zero[2])
         if text.lstrip("+-") in ("inf", "infinity"):
             return _certain(float(text))
         seconds = _seconds(text)
         return _UNREADABLE if seconds is None else _certain(seconds, CLOCK)
     sign, before, inner, digits, exponent, after, trailing = match.groups("")
-    minuses = bracketed + (sign + inner + trailing).count("-")
+    minuses = bool(bracketed) + (sign + inner + trailing).count("-")
     if minuses > 1:
         return _UNREADABLE
     meanings = {}
     for convention, pattern in _DIGITS.items():
-        if parts := pattern.fullmatch(digits):
+        parts = pattern.fullmatch(digits)
+        if parts and not (exponent and parts[1] and not parts[1].isdecimal()):
             whole = parts[1] if parts[1].isdecimal() else re.sub(r"\D", "", parts[1])
             meanings[convention] = float(f"{'-' * minuses}{whole}.{parts[2] or 0}{exponent}")
     if before in ("$", "£", "¥") and "," in digits and "point" in meanings:
@@ -413,4 +448,6 @@ def without_codes(values: np.ndarray, reading: Reading) -> np.ndarray:
 
 def microseconds(moments: np.ndarray) -> np.ndarray:
     """datetime64 as float64 microseconds since 1970, with NaN for gaps."""
-    return np.where(np.isnat(moments), np.nan, moments.astype("datetime64[us]").view(np.int64))
+    values = moments.astype("datetime64[us]", copy=False).view(np.int64).astype(np.float64)
+    values[np.isnat(moments)] = np.nan
+    return values

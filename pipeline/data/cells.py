@@ -1,7 +1,7 @@
 """Whole arrays of cells at once. Each shortcut here agrees with `encoding`, cell by cell."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,11 +12,14 @@ import pyarrow.compute as pc
 
 from pipeline.encoding import BOOLEANS, MISSING, Reading, category_of, microseconds
 
-PROBE = 32  # cells tried first, since a cast is slow to fail
+PROBE = 16  # cells tried first, since a cast is slow to fail
 _GAPS = pa.array(sorted(MISSING))
 _ANY_MARK = r"\.(\d{0,2}|\d{4,})$|[eE]|(^[-+]?0?|\d{4})\.|^[-+]?0\d"  # all but 1.234 and 12.345
 _TIDY_TEXT = r"^[!-~]+( [!-~]+)*$"
-_NUMBER_LETTERS = r"^[-+.\deE]+$"
+_RESPELT = r"^[-+.\deE]+$|\.$"  # numbers, and a full stop at the end
+_NUMBER_LETTERS = re.compile(r"[-+.,\de]+", re.ASCII)
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d.*")
+_BARE_NUMBER = r"^-?(0|[1-9]\d{0,14})([.,]\d+)?$"
 
 
 class Plain(NamedTuple):
@@ -52,6 +55,10 @@ def spell(value: Any) -> str:
     return text + "0" if re.fullmatch(r"-?\d+\.\d{3}", text) else text.removesuffix(".0")
 
 
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
 def as_text(cells: pa.Array) -> pa.Array:
     with suppress(pa.ArrowException):
         return cells.cast(pa.string())
@@ -78,43 +85,46 @@ def _buffers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
-def plain_numbers(cells: pa.Array) -> Plain | None:
-    """Numbers with at most a decimal mark; None if any cell needs a closer look."""
-    if not _all_match(_without_gaps(cells[:PROBE]), r"^[-+.,\deE]+$"):
+def plain_numbers(cells: pa.Array, shown: Collection[str]) -> Plain | None:
+    """Numbers with at most a decimal mark; None if any cell needs a closer look.
+
+    `shown` has the marks that earlier cells of the column have proved.
+    """
+    if not _starts_like(cells, _NUMBER_LETTERS):
         return None
-    comma = holds(cells, b",")
+    raw = joined(cells)
+    comma, point = b"," in raw, b"." in raw
+    if comma and point:
+        return None
     if comma:
-        if holds(cells, b"."):
-            return None
         cells = pc.replace_substring(cells, ",", ".")
-    try:
-        values = cells.cast(pa.float64())
-    except pa.ArrowInvalid:
-        cells = _without_gaps(cells)
-        try:
-            values = cells.cast(pa.float64())
-        except pa.ArrowInvalid:
-            return None
-    values = values.to_numpy(zero_copy_only=False)
-    if not holds(cells, b"."):
+    if (cast := _cast(cells, pa.float64())) is None:
+        return None
+    cells, numbers = cast
+    values = numbers.to_numpy(zero_copy_only=False)
+    if not (comma or point):
         return None if _any_padded(cells) else Plain(values)
-    for some in (cells[:PROBE], cells):
-        marked = some.filter(pc.match_substring(some, "."))
-        if pc.any(pc.match_substring_regex(marked, _ANY_MARK)).as_py():
-            return Plain(values, "comma" if comma else "point")
+    mark = "comma" if comma else "point"
+    if mark in shown or _proves_mark(cells[:PROBE]) or _proves_mark(cells):
+        return Plain(values, mark)
     return None if comma else Plain(values, dotted=True)
 
 
 def plain_dates(cells: pa.Array) -> Plain | None:
     """ISO 8601 dates, as microseconds since 1970."""
-    if not _all_match(_without_gaps(cells[:PROBE]), r"^\d{4}-\d\d-\d\d"):
-        return None
-    cells = _without_gaps(cells)
-    for zone in (None, "UTC"):
-        with suppress(pa.ArrowInvalid):
-            cells[:PROBE].cast(pa.timestamp("us", zone))
-            return Plain(typed_dates(cells.cast(pa.timestamp("us", zone))))
+    if _starts_like(cells, _ISO_DATE):
+        for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+            if _cast(cells[:PROBE], kind) and (cast := _cast(cells, kind)):
+                return Plain(typed_dates(cast[1]))
     return None
+
+
+def sift_numbers(cells: pa.Array) -> tuple[pa.Array, pa.Array] | None:
+    """The bare numbers and the other cells, each with nulls for the rest, if most are numbers."""
+    bare = pc.match_substring_regex(cells, _BARE_NUMBER)
+    if 2 * bare.true_count <= len(cells) - cells.null_count:
+        return None
+    return pc.if_else(bare, cells, None), pc.if_else(bare, None, cells)
 
 
 def typed_dates(cells: pa.Array) -> np.ndarray:
@@ -126,7 +136,7 @@ def labels(cells: pa.Array, reading: Reading) -> pa.Array:
     found = pc.ascii_lower(cells)
     untidy = pc.or_(
         pc.invert(pc.match_substring_regex(cells, _TIDY_TEXT)),
-        pc.match_substring_regex(cells, _NUMBER_LETTERS),
+        pc.match_substring_regex(cells, _RESPELT),
     )
     if reading["type"] == "boolean":
         untidy = pc.or_(untidy, pc.is_in(found, pa.array(BOOLEANS)))
@@ -135,15 +145,28 @@ def labels(cells: pa.Array, reading: Reading) -> pa.Array:
     return pc.if_else(pc.is_in(found, pa.array([*MISSING, *reading["missing"]])), None, found)
 
 
-def _without_gaps(cells: pa.Array) -> pa.Array:
-    trimmed = pc.ascii_trim_whitespace(cells)
-    return pc.if_else(pc.is_in(pc.ascii_lower(trimmed), _GAPS), None, trimmed)
+def _cast(cells: pa.Array, kind: pa.DataType) -> tuple[pa.Array, pa.Array] | None:
+    """The text, trimmed and with null for gaps if that was needed, and its values."""
+    with suppress(pa.ArrowInvalid):
+        return cells, cells.cast(kind)
+    cells = pc.ascii_trim_whitespace(cells)
+    cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), _GAPS), None, cells)
+    with suppress(pa.ArrowInvalid):
+        return cells, cells.cast(kind)
+    return None
 
 
-def _all_match(cells: pa.Array, pattern: str) -> bool:
-    return pc.all(pc.match_substring_regex(cells, pattern), min_count=0).as_py()
+def _starts_like(cells: pa.Array, pattern: re.Pattern[str]) -> bool:
+    first = ((cell or "").strip().lower() for cell in cells[:PROBE].to_pylist())
+    return all(cell in MISSING or pattern.fullmatch(cell) for cell in first)
+
+
+def _proves_mark(cells: pa.Array) -> bool:
+    marked = cells.filter(pc.match_substring(cells, "."))
+    return pc.match_substring_regex(marked, _ANY_MARK).true_count > 0
 
 
 def _any_padded(cells: pa.Array) -> bool:
     offsets, data = _buffers(cells)
-    return bool((data[offsets[:-1][np.diff(offsets) > 1]] == ord("0")).any())
+    zeros = np.flatnonzero(data.take(offsets[:-1], mode="clip") == ord("0")) if len(data) else []
+    return bool((np.diff(offsets)[zeros] > 1).any())

@@ -52,7 +52,8 @@ def plan_columns(table: Table, rows: np.ndarray, settings: Settings) -> Columns:
     """Fit the encoding to the rows at the positions `rows`."""
     drop, keep, categorical, group, time = _choices(table, settings)
     target = table.frame[table.target].to_numpy()[rows]
-    inputs, left_out, notes, described = [], {}, [], []
+    inputs: list[Column] = []
+    left_out, notes, described = {}, [], []
     for name in table.frame.columns:
         cells = table.frame[name].iloc[rows]
         fitted = _fit(name, cells, _reading(table, name), name in categorical, name in keep)
@@ -62,7 +63,7 @@ def plan_columns(table: Table, rows: np.ndarray, settings: Settings) -> Columns:
         elif name in group - keep - time:
             reason = "the --group column"
         elif name not in keep | time | {table.target}:
-            reason = "a row number" if _is_index(table, name) else fitted.useless
+            reason = "a row number" if _is_index(name, cells, table.rows_read) else fitted.useless
 
         if reason:
             left_out[name] = reason
@@ -173,12 +174,11 @@ def _fit_category(name: str, cells: pd.Series, reading: Reading, kept: bool) -> 
     return Fitted(column, {"distinct": len(counts)}, useless)
 
 
-def _is_index(table: Table, name: str) -> bool:
+def _is_index(name: str, cells: pd.Series, rows_read: int) -> bool:
     """Rows without a target leave holes in a count, and a saved index may be a filtered one."""
-    cells = table.frame[name]
     if not is_index_name(name) or cells.dtype.kind != "f" or not cells.is_unique:
         return False
-    counts_up = cells.max() - cells.min() < table.rows_read
+    counts_up = cells.max() - cells.min() < rows_read
     return bool((cells % 1 == 0).all() and (counts_up or is_unnamed(name)))
 
 

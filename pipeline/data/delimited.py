@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from pipeline.data.batches import Batch, Source, batched, without_footer
+from pipeline.data.batches import Batch, Source, batched, read_ahead, without_blank_end
 from pipeline.data.cells import holds
 from pipeline.data.layout import (
     SAMPLE_LINES,
@@ -36,6 +36,7 @@ from pipeline.settings import Settings
 
 SEPARATORS = "\t;|, "  # a comma or a space is the likelier to be inside a cell, so they lose ties
 NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+FEWEST_LINES, SAMPLE_LETTERS = 4, 1 << 17  # the sample of a very wide table has few lines
 BLOCK = 1 << 21
 
 
@@ -48,6 +49,9 @@ class Dialect:
         """The lines from the header on, but for empty ones and those that the user skips."""
         lines = dropwhile(lambda line: line.number < (settings.header or 0), self._lines(text))
         return without_skipped(lines, settings.skip_lines)
+
+    def sample(self, head: list[str], settings: Settings) -> list[Line]:
+        return list(islice(self.split(head, settings), SAMPLE_LINES))
 
     def _lines(self, text: Iterable[str]) -> Iterator[Line]:
         if self.separator == " ":
@@ -64,14 +68,16 @@ def read_delimited(
     table: str, file: TextFile, wanted: Collection[str], settings: Settings
 ) -> Source:
     with file.open_text() as text:
-        head = list(islice(text, (settings.header or 0) + SAMPLE_LINES))
+        head = list(islice(text, (settings.header or 0) + FEWEST_LINES))
+        head += text.readlines(SAMPLE_LETTERS)
     dialect = _find_dialect(head, wanted, settings)
-    layout = find_layout(table, list(dialect.split(head, settings)), wanted, settings)
+    layout = find_layout(table, dialect.sample(head, settings), wanted, settings)
     require_columns(len(layout.names), table)
     batches = _batches(table, file, dialect, layout, settings)
     checked = (_require_closed_quotes(table, batch, dialect) for batch in batches)
     rows = file.path.stat().st_size * len(head) // len("".join(head).encode(file.encoding))
-    return Source(table, layout.names, without_footer(table, checked), rows, dialect.separator)
+    filled = without_blank_end(checked)
+    return Source(table, layout.names, filled, rows, dialect.separator, has_lines=True)
 
 
 def _find_dialect(head: list[str], wanted: Collection[str], settings: Settings) -> Dialect:
@@ -82,14 +88,17 @@ def _find_dialect(head: list[str], wanted: Collection[str], settings: Settings) 
             raise PipelineError(
                 f"--separator must be one character, tab or space, not {settings.separator!r}."
             )
-    sample = "".join(head)
+    sample = "".join(head[: (settings.header or 0) + SAMPLE_LINES])
     dialects = [
         Dialect(each, each == " " or bool(re.search(f'{re.escape(each)} +"', sample)))
         for each in separators
     ]
 
     def fit(dialect: Dialect) -> tuple[int, bool, float, bool]:
-        lines = list(islice(dialect.split(head, settings), SAMPLE_LINES))
+        try:
+            lines = dialect.sample(head, settings)
+        except csv.Error:  # with the wrong separator, a long line is one overlong cell
+            lines = []
         if not lines:
             return 0, False, 0, False
         at, found = find_header(lines, wanted)
@@ -108,19 +117,19 @@ def _batches(
     skips_data = any(not 0 <= line < layout.first_line for line in settings.skip_lines)
     if file.is_utf8 and not dialect.padded and not skips_data:
         with suppress(pa.ArrowInvalid):
-            for batch in _regular_batches(file, dialect, layout):
-                done += batch.num_rows
-                yield batch.columns
+            for batch in read_ahead(_regular_batches(file, dialect, layout)):
+                done += len(batch[0])
+                yield batch
             return
     with file.open_text() as text:
         rows = _rows(table, dialect.split(text, settings), layout)
         yield from batched(islice(rows, done, None), len(layout.names))
 
 
-def _regular_batches(file: TextFile, dialect: Dialect, layout: Layout) -> Iterator[pa.RecordBatch]:
+def _regular_batches(file: TextFile, dialect: Dialect, layout: Layout) -> Iterator[Batch]:
     keys = [str(at) for at in range(len(layout.names))]
     # Arrow's threads may still be reading ahead when we stop, so the file is left for it to close.
-    yield from pyarrow.csv.open_csv(
+    reader = pyarrow.csv.open_csv(
         file.open_bytes(),
         pyarrow.csv.ReadOptions(
             column_names=keys,
@@ -134,6 +143,7 @@ def _regular_batches(file: TextFile, dialect: Dialect, layout: Layout) -> Iterat
             strings_can_be_null=True,
         ),
     )
+    yield from (batch.columns for batch in reader if batch.num_rows)
 
 
 def _rows(table: str, lines: Iterable[Line], layout: Layout) -> Iterator[Sequence[str]]:

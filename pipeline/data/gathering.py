@@ -5,9 +5,20 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from pipeline.data.cells import Plain, as_text, plain_dates, plain_numbers, typed_dates
+from pipeline.data.cells import (
+    as_text,
+    is_number,
+    plain_dates,
+    plain_numbers,
+    sift_numbers,
+    typed_dates,
+)
+from pipeline.data.limits import require_memory
+from pipeline.encoding import Cell, Reading, read_cell
 
-Pieces = list[tuple[int, pa.Array]]  # runs of text, each with its first row
+Pieces = list[tuple[int, pa.DictionaryArray]]  # runs of text, each with its first row
+BYTES_PER_SPELLING = 500  # as Python objects
+MANY_SPELLINGS = 500  # in a batch: too many to read one by one for the sake of a few words
 
 
 @dataclass
@@ -15,52 +26,78 @@ class Gathered:
     """`type` is that of the plain cells. Set it to "text" beforehand to interpret nothing."""
 
     type: str | None = None
+    expected_rows: int = 0
+    rows: int = 0
     shown: set[str] = field(default_factory=set)
     texts: Pieces = field(default_factory=list)
-    dotted: Pieces = field(default_factory=list)  # plain, unless the decimal mark is a comma
-    # Grows in place, where joining a list of arrays would hold the table twice.
-    _buffer: bytearray = field(default_factory=bytearray)
+    # Plain, unless the decimal mark is a comma.
+    dotted: list[tuple[int, pa.Array]] = field(default_factory=list)
+    # Filled in place, where joining a list of arrays would hold the table twice.
+    _buffer: np.ndarray = field(default_factory=lambda: np.empty(0))
+    _filled: int = 0
 
     @property
     def values(self) -> np.ndarray:
         """One float64 a row: NaN for gaps, and for the rows in `texts`."""
-        return np.frombuffer(self._buffer)
+        self._store(np.empty(0))
+        return self._buffer[: self.rows]
 
     def add(self, cells: pa.Array) -> None:
-        start = len(self._buffer) // 8
         if pa.types.is_dictionary(cells.type):
             cells = cells.dictionary_decode()
-        plain = self._typed(cells)
-        if plain is None:
-            cells = as_text(cells)
-            plain = self._spelt(cells)
-        if plain is None:
-            self.texts.append((start, cells))
-            plain = Plain(np.full(len(cells), np.nan))
+        if cells.null_count < len(cells):
+            if (typed := self._typed(cells)) is not None:
+                self._store(typed)
+            else:
+                self._add_text(as_text(cells))
+        self.rows += len(cells)
+
+    def _add_text(self, cells: pa.Array) -> None:
+        if self._add_plain(cells):
+            return
+        encoded = cells.dictionary_encode()
+        if self.type in (None, "number") and len(encoded.dictionary) > MANY_SPELLINGS:
+            mostly_numbers = sift_numbers(encoded.dictionary[:MANY_SPELLINGS])
+            if mostly_numbers and (sifted := sift_numbers(cells)) and self._add_plain(sifted[0]):
+                encoded = sifted[1].dictionary_encode()
+        self.texts.append((self.rows, encoded))
+
+    def _add_plain(self, cells: pa.Array) -> bool:
+        if self.type in (None, "number") and (plain := plain_numbers(cells, self.shown)):
+            kind = "number"
+        elif self.type in (None, "date") and (plain := plain_dates(cells)):
+            kind = "date"
+        else:
+            return False
+        if self.type is None and not np.isnan(plain.values).all():
+            self.type = kind
         if plain.shown:
             self.shown.add(plain.shown)
         if plain.dotted:
-            self.dotted.append((start, cells))
-        self._buffer += plain.values.data
+            self.dotted.append((self.rows, cells))
+        self._store(plain.values)
+        return True
 
-    def _typed(self, cells: pa.Array) -> Plain | None:
+    def _store(self, values: np.ndarray) -> None:
+        """Put values after the rows so far. A column of text never pays for the buffer."""
+        end = self.rows + len(values)
+        if end > len(self._buffer):
+            room = end + end // 4 if len(self._buffer) and len(values) else end
+            grown = np.empty(max(room, self.expected_rows))  # pages cost nothing until written
+            grown[: self._filled] = self._buffer[: self._filled]
+            self._buffer = grown
+        self._buffer[self._filled : self.rows] = np.nan
+        self._buffer[self.rows : end] = values
+        self._filled = end
+
+    def _typed(self, cells: pa.Array) -> np.ndarray | None:
         kind = cells.type
-        if cells.null_count == len(cells):
-            return Plain(np.full(len(cells), np.nan))
         if pa.types.is_duration(kind) and self._becomes("number"):
-            return Plain(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
-        if (pa.types.is_integer(kind) or pa.types.is_floating(kind)) and self._becomes("number"):
-            return Plain(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+            return cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
+        if is_number(kind) and self._becomes("number"):
+            return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         if (pa.types.is_timestamp(kind) or pa.types.is_date(kind)) and self._becomes("date"):
-            return Plain(typed_dates(cells))
-        return None
-
-    def _spelt(self, cells: pa.Array) -> Plain | None:
-        for kind, read in (("number", plain_numbers), ("date", plain_dates)):
-            if self.type in (None, kind) and (plain := read(cells)):
-                if self.type is None and not np.isnan(plain.values).all():
-                    self.type = kind
-                return plain
+            return typed_dates(cells)
         return None
 
     def _becomes(self, kind: str) -> bool:
@@ -78,20 +115,26 @@ class Distinct:
 
     @classmethod
     def of(cls, pieces: Pieces) -> "Distinct":
-        pieces = sorted(pieces, key=lambda piece: piece[0])
-        whole = pa.chunked_array([cells for _, cells in pieces], pa.string())
-        encoded = whole.dictionary_encode().combine_chunks()
-        rows = [np.arange(start, start + len(cells), dtype=np.int32) for start, cells in pieces]
-        filled = encoded.is_valid().to_numpy(zero_copy_only=False)
-        return cls(
-            encoded.dictionary,
-            np.concatenate([np.empty(0, np.int32), *rows])[filled],
-            encoded.indices.drop_null().to_numpy(),
+        if not pieces:
+            return cls(pa.array([], pa.string()), np.empty(0, np.int32), np.empty(0, np.int32))
+        whole = pa.chunked_array([cells for _, cells in pieces]).combine_chunks()
+        rows = np.concatenate(
+            [np.arange(start, start + len(cells), dtype=np.int32) for start, cells in pieces]
         )
+        if whole.null_count:
+            rows = rows[whole.is_valid().to_numpy(zero_copy_only=False)]
+        return cls(whole.dictionary, rows, whole.indices.drop_null().to_numpy())
 
     @property
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=len(self.cells))
 
+    def read(self, reading: Reading) -> list[Cell]:
+        if len(self.cells) > 100_000:
+            what = f"interpreting {len(self.cells):,} different cells of a column"
+            advice = "Save its numbers like 1234.5, or its dates like 2024-01-31."
+            require_memory(len(self.cells) * BYTES_PER_SPELLING, what, advice)
+        return [read_cell(cell, reading) for cell in self.cells.to_pylist()]
+
     def first_row(self, place: int) -> int:
-        return int(self.rows[np.argmax(self.codes == place)])
+        return int(self.rows[self.codes == place].min())

@@ -6,14 +6,16 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 
 from pipeline.data.cells import labels
 from pipeline.data.gathering import Distinct, Gathered
 from pipeline.data.names import quoted
-from pipeline.encoding import BOOLEANS, CLOCK, CURRENCY, Cell, Reading, label, read_cell
+from pipeline.encoding import BOOLEANS, CLOCK, CURRENCY, Cell, Reading, checksum, read_cell
 
-SAMPLE = 500  # distinct cells that are enough to tell that a column is text
+SAMPLE = 200  # distinct cells that are enough to tell that a column is text
+ROWS_COUNTED = 100_000  # enough to tell whether a column has many values
 FEW_WORDS = 20  # distinct stray words that may be read as gaps
 MANY_VALUES = 32  # more distinct numbers than this are measurements, whatever lies between them
 _PADDED = re.compile(r" *0\d+ *")
@@ -58,8 +60,8 @@ def _are_booleans(distinct: Distinct, reading: Reading) -> bool:
 
 def _try(reading: Reading, column: Gathered, distinct: Distinct, role: str) -> Guess | None:
     """Read the column as numbers or dates, if enough of it is."""
+    cells = distinct.read(reading)
     spelt, counts = distinct.cells.to_pylist(), distinct.counts.tolist()
-    cells = [read_cell(each, reading) for each in spelt]
     filled = [at for at, cell in enumerate(cells) if not _is_gap(cell)]
     plain = column.values[~np.isnan(column.values)]
 
@@ -70,10 +72,10 @@ def _try(reading: Reading, column: Gathered, distinct: Distinct, role: str) -> G
     unit = _main_unit(units)
     good = [at for at in filled if _fits(cells[at], unit)]
     stray = [at for at in filled if not _fits(cells[at], unit)]
-    words = sorted({label(spelt[at]) for at in stray})
+    words = sorted({checksum(spelt[at]) for at in stray})
     good_rows = len(plain) + sum(counts[at] for at in good)
     stray_rows = sum(counts[at] for at in stray)
-    values = len(np.unique(plain)) + len(good)
+    values = len(pd.unique(plain[:: 1 + len(plain) // ROWS_COUNTED])) + len(good)
     if not good_rows:
         return None
 
@@ -104,7 +106,7 @@ def _try(reading: Reading, column: Gathered, distinct: Distinct, role: str) -> G
             )
             for at in stray:
                 cells[at] = read_cell("", reading)
-            return Guess({**reading, "missing": [*reading["missing"], *words]}, note, cells)
+            return Guess({**reading, "strays": words}, note, cells)
     elif nearly_all and values > MANY_VALUES:
         return Guess(reading, None, cells)  # too untidy to guess: the parser names the first word
     if not mostly:

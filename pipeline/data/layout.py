@@ -15,6 +15,7 @@ from pipeline.settings import Settings
 
 SAMPLE_LINES = 120
 TITLE_LINES = 60  # the header is looked for among this many
+REMARKS = ("#", "//", "```")  # a comment, or the fence of a table copied from Markdown
 
 
 class Line(NamedTuple):
@@ -33,8 +34,7 @@ def is_blank(cell: Any) -> bool:
 
 
 def is_remark(line: Line) -> bool:
-    """A comment, or the fence of a table copied from Markdown."""
-    return str(line.cells[0]).lstrip().startswith(("#", "```"))
+    return str(line.cells[0]).lstrip().startswith(REMARKS)
 
 
 def without_skipped(lines: Iterable[Line], skipped: Collection[int]) -> Iterator[Line]:
@@ -65,7 +65,7 @@ def find_header(sample: Sequence[Line], wanted: Collection[str]) -> tuple[int, i
 def find_layout(
     table: str, sample: Sequence[Line], wanted: Collection[str], settings: Settings
 ) -> Layout:
-    sample = [line for line in sample if not all(map(is_blank, line.cells))]
+    lines, sample = sample, [line for line in sample if not all(map(is_blank, line.cells))]
     if not sample:
         raise PipelineError(f"{table} is empty. Check the export that made it.")
     if settings.header == 0:
@@ -79,22 +79,28 @@ def find_layout(
         raise PipelineError(f"line {settings.header} of {table} is empty. Check --header.")
 
     header = sample[at]
-    body = [line for line in sample[at + 1 :] if not is_remark(line) or _fits(line, header)]
+    below = [
+        line
+        for line in lines
+        if line.number > header.number and (not is_remark(line) or _fits(line, header))
+    ]
+    body = [line for line in below if not all(map(is_blank, line.cells))]
     names = _names(header, body)
     numeric = _numeric_places(body[1:] or body, len(names))
-    if settings.header is None and _is_data(names, numeric, bool(found)):
+    if settings.header is None and _is_data(names, numeric, found):
         raise PipelineError(
             f"line {header.number} of {table} looks like data, not column names. Give --header 0 "
             f"to name the columns column_1, column_2, …, or --header {header.number} if it is "
             "the header."
         )
-    if len(body) > 1 and _is_units(body[0], numeric, settings):
-        shown = next(cell for cell in body[0].cells if not is_blank(cell))
+    if len(body) > 1 and (units := _units(body[0], numeric, settings)):
+        shown = quoted(units[0])
         raise PipelineError(
-            f"line {body[0].number} of {table} looks like a row of units ({quoted(shown)}), not "
-            f"data. Leave it out with --skip-lines {body[0].number}."
+            f"line {body[0].number} of {table} looks like a row of units ({shown}), not data. "
+            f"Leave it out with --skip-lines {body[0].number}, or give --na-value {shown} if that "
+            "means missing."
         )
-    return Layout(names, body[0].number if body else sample[-1].number + 1)
+    return Layout(names, below[0].number if below else lines[-1].number + 1)
 
 
 def _fits(line: Line, header: Line) -> bool:
@@ -138,22 +144,23 @@ def _numeric_places(body: Sequence[Line], width: int) -> list[int]:
     return places
 
 
-def _is_data(names: list[str], numeric: list[int], has_wanted: bool) -> bool:
+def _is_data(names: list[str], numeric: list[int], wanted_found: int) -> bool:
     above_numbers = [names[at] for at in numeric if not _is_gap(names[at])]
     if not above_numbers or not all(map(is_value, above_numbers)):
         return False
     # pandas numbers columns from 0, and a wide table has years for names.
     numbered = above_numbers == [str(at) for at in range(len(above_numbers))]
     years = all(re.fullmatch(r"(19|20)\d\d", name) for name in above_numbers)
-    return not (has_wanted and (numbered or years))
+    return wanted_found < (1 if numbered or years else 2)
 
 
-def _is_units(line: Line, numeric: list[int], settings: Settings) -> bool:
+def _units(line: Line, numeric: list[int], settings: Settings) -> list[Any]:
+    """The words that a line has above numbers, if it has no number there."""
     under_numbers = [line.cells[at] for at in numeric if at < len(line.cells)]
     codes = set(map(label, settings.na_value))
     words = [
         cell
         for cell in under_numbers
-        if set(spell(cell).strip()) == {"-"} or not (_is_gap(cell) or label(cell) in codes)
+        if label(cell) not in codes and (set(spell(cell).strip()) == {"-"} or not _is_gap(cell))
     ]
-    return bool(words) and not any(map(is_value, words))
+    return [] if any(map(is_value, words)) else words

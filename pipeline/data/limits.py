@@ -13,6 +13,8 @@ MAX_ROWS = 100_000_000  # to train or score on; prediction streams any number
 MAX_COLUMNS = 10_000
 MAX_FEATURES = 20_000  # once categories and dates are encoded
 
+SMALLER = "Use fewer rows or columns, or a machine with more memory."
+
 CGROUP = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
 # By version: the folder, the files of the limit and the use, and the cache's name in memory.stat.

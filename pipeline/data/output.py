@@ -1,22 +1,25 @@
 """Writes batches as CSV or Parquet, whole or not at all."""
 
 import gzip
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from pipeline.data.cells import as_text, holds, joined
+from pipeline.data.cells import as_text, holds, is_number, joined
 from pipeline.data.names import quoted
 from pipeline.errors import PipelineError
 
 SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
 PARQUET = (".parquet", ".pq")
+HELD_IN_MEMORY = 1 << 23  # bytes
 # A spreadsheet runs a cell that starts with one of these signs, unless it is just a number.
 _FORMULA = r"^\s*[=@+-]"
 _HARMLESS = r"^\s*(-+|[-+][\p{Sc}\p{Zs}\d.,']*([eE][-+]?\d+)?\s?[%°\p{Sc}]?\pL{0,12})\s*$"
@@ -34,12 +37,20 @@ def write_file(batches: Iterable[pa.RecordBatch], output: Path) -> None:
             _write_parquet(batches, file)
         elif name.endswith(".gz"):
             with gzip.GzipFile("", "wb", 1, file) as compressed:
-                write_csv(batches, compressed, SEPARATORS[suffix])
+                _write_csv(batches, compressed, SEPARATORS[suffix])
         else:
-            write_csv(batches, file, SEPARATORS[suffix])
+            _write_csv(batches, file, SEPARATORS[suffix])
 
 
-def write_csv(batches: Iterable[pa.RecordBatch], stream: Any, separator: str = ",") -> None:
+def write_stream(batches: Iterable[pa.RecordBatch], stream: IO[bytes]) -> None:
+    """CSV, held back until it is complete: whatever reads a pipe cannot tell that it broke off."""
+    with SpooledTemporaryFile(HELD_IN_MEMORY) as held:
+        _write_csv(batches, held, ",")
+        held.seek(0)
+        shutil.copyfileobj(held, stream)
+
+
+def _write_csv(batches: Iterable[pa.RecordBatch], stream: Any, separator: str) -> None:
     """Arrow's own writer quotes all text, and so every number that is carried along."""
     for at, batch in enumerate(batches):
         if at == 0:
@@ -55,7 +66,7 @@ def _lines(columns: list[pa.Array], separator: str) -> bytes:
 
 def _escaped(cells: pa.Array, separator: str) -> pa.Array:
     text = as_text(cells).fill_null("")
-    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+    if is_number(cells.type):
         return text
     if holds(text, b"=@+-"):
         signed = pc.match_substring_regex(text, _FORMULA)

@@ -14,14 +14,12 @@ from pipeline.data.inference import Guess, infer, reading_of
 from pipeline.data.names import quoted
 from pipeline.encoding import (
     LARGEST,
-    Cell,
     Reading,
     conventions_shown,
     is_ambiguous,
     is_dotted,
     label,
     level_of,
-    read_cell,
     value_of,
     without_codes,
 )
@@ -30,6 +28,7 @@ from pipeline.settings import Settings
 
 CATEGORIES = 10_000  # with more labels than this, a pandas category is slow to build
 OPTIONS = {"number": "--decimal", "date": "--date-order"}
+UNUSUAL_MARK: dict[str | None, str] = {",": "comma", ";": "point"}  # by separator
 _CHOICES = {
     "number": "--decimal point or --decimal comma",
     "date": "--date-order dmy or --date-order mdy",
@@ -50,6 +49,14 @@ class Parsed:
 
 
 @dataclass(frozen=True)
+class Witnessed:
+    """The conventions that a table's columns prove; by type, those new to the model."""
+
+    shown: set[str | None] = field(default_factory=set)
+    unexpected: dict[str, set[str | None]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Parser:
     table: str  # its name, for messages
     settings: Settings
@@ -58,11 +65,12 @@ class Parser:
     known: Mapping[str, Reading] = field(default_factory=dict)  # what a model has settled
     target: str | None = None
     codes: Collection[str] = ()  # columns whose values name things, however they look
+    levels: Collection[str] = ()  # the model's categories
     rows_before: int = 0
 
-    def gatherer(self, name: str) -> Gathered:
+    def gatherer(self, name: str, rows: int = 0) -> Gathered:
         kind = self.known[name]["type"] if name in self.known else None
-        return Gathered("text" if name in self.codes or kind == "boolean" else kind)
+        return Gathered("text" if name in self.codes or kind == "boolean" else kind, rows)
 
     def parse(self, columns: dict[str, Gathered]) -> dict[str, Parsed]:
         """Empties `columns` as it goes, so that a table's text is not held beside its values."""
@@ -83,24 +91,33 @@ class Parser:
                 parsed[name] = replace(column, reading={**column.reading, "convention": convention})
         return {name: parsed[name] for name in order}
 
-    def _witnessed(self, parsed: Mapping[str, Parsed]) -> dict[str, str | None]:
-        """By type, the convention that the columns agree on, if the model did not expect it."""
-        shown: dict[str, set[str | None]] = {"number": set(), "date": set()}
+    def _witnessed(self, parsed: Mapping[str, Parsed]) -> Witnessed:
+        witnessed = Witnessed()
         for name, column in parsed.items():
-            if column.proved and column.reading["convention"] != self._settled(name):
-                shown[column.reading["type"]].add(column.reading["convention"])
-        return {kind: found.pop() for kind, found in shown.items() if len(found) == 1}
+            if column.proved:
+                kind, convention = column.reading["type"], column.reading["convention"]
+                witnessed.shown.add(convention)
+                if convention != self._settled(name):
+                    witnessed.unexpected.setdefault(kind, set()).add(convention)
+        return witnessed
 
     def _settled(self, name: str) -> str | None:
         return self.known[name]["convention"] if name in self.known else None
 
-    def _convention(self, name: str, kind: str, witnessed: Mapping[str, str | None]) -> str | None:
-        given = {"number": self.settings.decimal, "date": self.settings.date_order}
-        return given.get(kind) or witnessed.get(kind) or self._settled(name)
+    def _given(self, kind: str) -> str | None:
+        return {"number": self.settings.decimal, "date": self.settings.date_order}.get(kind)
 
-    def _parse(
-        self, name: str, column: Gathered, witnessed: Mapping[str, str | None] | None
-    ) -> Parsed:
+    def _convention(self, name: str, kind: str, witnessed: Witnessed) -> str | None:
+        """For a column that shows none: the user's, the other columns', or else the model's."""
+        if given := self._given(kind):
+            return given
+        if len(others := witnessed.unexpected.get(kind, set())) == 1:
+            return next(iter(others))
+        settled = self._settled(name)
+        foreign = settled == UNUSUAL_MARK.get(self.separator) and settled not in witnessed.shown
+        return None if foreign else settled
+
+    def _parse(self, name: str, column: Gathered, witnessed: Witnessed | None) -> Parsed:
         """With `witnessed` None, an ambiguous column is put off until the others are read."""
         distinct = Distinct.of(column.texts)
         guess = self._guess(name, column, distinct)
@@ -126,22 +143,26 @@ class Parser:
         column: Gathered,
         distinct: Distinct,
         guess: Guess,
-        witnessed: Mapping[str, str | None] | None,
+        witnessed: Witnessed | None,
     ) -> Parsed:
         reading, kind = guess.reading, guess.reading["type"]
-        cells = guess.cells or _read(distinct, reading)
+        cells = guess.cells or distinct.read(reading)
         shown = column.shown | conventions_shown(cells)
         proved = len(shown) == 1
         assumed = not proved and bool(column.dotted or any(map(is_ambiguous, cells)))
         if assumed and witnessed is None:
             raise AmbiguousError
-        convention = shown.pop() if proved else self._convention(name, kind, witnessed or {})
+        if shown:  # a column that shows both is not like any other
+            convention = next(iter(shown)) if proved else self._given(kind)
+        else:
+            convention = self._convention(name, kind, witnessed or Witnessed())
         reading = {**reading, "convention": convention}
 
-        in_doubt = assumed and convention is None and (bool(shown) or self._may_group(column))
+        in_doubt = assumed and convention is None and (bool(shown) or self._may_group(name, column))
         if column.dotted and (convention == "comma" or in_doubt):
-            distinct = Distinct.of(column.texts + column.dotted)
-            cells = _read(distinct, reading)
+            dotted = [(start, run.dictionary_encode()) for start, run in column.dotted]
+            distinct = Distinct.of(column.texts + dotted)
+            cells = distinct.read(reading)
         found = [value_of(cell, reading) for cell in cells]
         for at, cell in enumerate(cells):
             if convention is None and is_ambiguous(cell) and (in_doubt or not is_dotted(cell)):
@@ -164,8 +185,10 @@ class Parser:
             self._require_finite(name, values)
         return Parsed(values, reading, guess.note, proved, assumed)
 
-    def _may_group(self, column: Gathered) -> bool:
+    def _may_group(self, name: str, column: Gathered) -> bool:
         """Whether 1.234 may be a thousand and more. Semicolons come with decimal commas."""
+        if self._settled(name) == "comma":
+            return True
         if self.separator in (None, ",", " "):
             return False
         whole = column.values == np.round(column.values)
@@ -186,13 +209,12 @@ class Parser:
         return f"column {quoted(name)} of {self.table}, in row {self.rows_before + row + 1:,},"
 
 
-def _read(distinct: Distinct, reading: Reading) -> list[Cell]:
-    return [read_cell(cell, reading) for cell in distinct.cells.to_pylist()]
-
-
 def _categories(column: Gathered, distinct: Distinct, reading: Reading) -> Any:
     """Folded text. Batches that happened to hold only numbers or dates are spelt out again."""
-    codes, plain = pd.factorize(column.values)
+    if column.type in OPTIONS:
+        codes, plain = pd.factorize(column.values)
+    else:
+        codes, plain = np.full(column.rows, -1, np.int32), np.empty(0)
     codes[distinct.rows] = len(plain) + distinct.codes
     as_plain = reading_of(column.type, [])
     respelt = pa.array([level_of(value, as_plain) for value in plain], pa.string())

@@ -11,10 +11,10 @@ from typing import BinaryIO
 import pandas as pd
 import pyarrow as pa
 
-from pipeline.data.batches import Batch, Source
+from pipeline.data.batches import Batch, Source, checked_batches
 from pipeline.data.cells import as_text
 from pipeline.data.names import quoted, require_names
-from pipeline.data.output import write_csv, write_file
+from pipeline.data.output import write_file, write_stream
 from pipeline.data.parsing import OPTIONS
 from pipeline.data.reader import parser_for_model
 from pipeline.data.sources import STANDARD_INPUT, Input, open_source
@@ -46,12 +46,10 @@ def write_predictions(
                 columns | {name: predicted[name].to_numpy() for name in predicted}
             )
             written += len(inputs)
-        if not written:
-            raise PipelineError(f"{opened.name} has column names, but no rows. Check its export.")
 
     with open_source(source, [column["name"] for column in plan["columns"]], settings) as opened:
         if output is None:
-            write_csv(results(opened), stream)
+            write_stream(results(opened), stream)
         else:
             write_file(results(opened), output)
     return written
@@ -70,13 +68,13 @@ def _is_same_file(source: Input, output: Path) -> bool:
 def _inputs(source: Source, plan: Plan, settings: Settings) -> Iterator[tuple[Batch, pd.DataFrame]]:
     """Each batch, with the model's columns parsed. What one batch settles holds for the next."""
     found = require_names([column["name"] for column in plan["columns"]], source.names, source.name)
-    places = {ours: source.names.index(theirs) for ours, theirs in found.items()}
+    place_of = {name: place for place, name in enumerate(source.names)}
     parser = parser_for_model(source, plan, settings)
     assumed: dict[str, str | None] = {}
-    for batch in source.batches:
-        columns = {column["name"]: parser.gatherer(column["name"]) for column in plan["columns"]}
-        for name, place in places.items():
-            columns[name].add(batch[place])
+    for batch in checked_batches(source, parser.levels):
+        columns = {name: parser.gatherer(name) for name in found}
+        for ours, theirs in found.items():
+            columns[ours].add(batch[place_of[theirs]])
         parsed = parser.parse(columns)
         known = dict(parser.known)
         for name, column in parsed.items():

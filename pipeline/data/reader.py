@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from pipeline.data.batches import Source
-from pipeline.data.limits import require_memory, require_rows
+from pipeline.data.batches import Source, checked_batches
+from pipeline.data.limits import SMALLER, require_memory, require_rows
 from pipeline.data.names import find_names, quoted, require_names
 from pipeline.data.parsing import Parsed, Parser
 from pipeline.data.sources import Input, open_source
@@ -19,7 +18,6 @@ from pipeline.settings import Settings
 
 BYTES_PER_CELL = 10  # a float64, and room to work on one column
 CELLS_BETWEEN_CHECKS = 20_000_000
-SMALLER = "Use fewer rows or columns, or a machine with more memory."
 
 
 def read_table(source: Input, settings: Settings) -> Table:
@@ -38,7 +36,7 @@ def read_table(source: Input, settings: Settings) -> Table:
             target=target,
             codes=set(find_names(codes, opened.names, opened.name).values()) - {target},
         )
-        return _read(opened, parser, target, kept=())
+        return _labelled(opened.name, _parse(opened, parser), target, kept=())
 
 
 def read_for_model(source: Input, plan: Plan, settings: Settings) -> Table:
@@ -53,45 +51,48 @@ def read_for_model(source: Input, plan: Plan, settings: Settings) -> Table:
         opened = replace(opened, names=[renamed.get(name, name) for name in opened.names])
         parser = parser_for_model(opened, plan, settings)
         parser = replace(parser, target=plan["target"], strict={*parser.strict, plan["target"]})
-        return _read(opened, parser, plan["target"], kept=set(wanted))
+        return _labelled(opened.name, _parse(opened, parser), plan["target"], kept=set(wanted))
 
 
 def parser_for_model(source: Source, plan: Plan, settings: Settings) -> Parser:
     columns = plan["columns"]
+    if settings.header == 0 and source.has_lines:
+        _require_same_places(source, plan)
     return Parser(
         source.name,
         settings,
         source.separator,
         strict={column["name"] for column in columns if column["kind"] != "category"},
         known=plan.get("others", {}) | {column["name"]: column["reading"] for column in columns},
+        levels={level for column in columns for level in column.get("levels", ())},
     )
 
 
-def _read(source: Source, parser: Parser, target: str, kept: Collection[str]) -> Table:
-    try:
-        return _labelled(source.name, _parse(source, parser), target, kept)
-    except MemoryError:
-        raise PipelineError(f"{source.name} does not fit in memory. {SMALLER}") from None
-    finally:
-        pa.default_memory_pool().release_unused()
+def _require_same_places(source: Source, plan: Plan) -> None:
+    """Columns without names are known by their place, so one left out would shift the rest."""
+    names = [*(column["name"] for column in plan["columns"]), *plan.get("others", {})]
+    if set(names) - {*source.names, plan["target"]}:
+        raise PipelineError(
+            f"{source.name} has {len(source.names)} columns and no header, and the model was "
+            f"trained on {len(names)}. Give them all, in that order; the target may be empty."
+        )
 
 
 def _parse(source: Source, parser: Parser) -> dict[str, Parsed]:
     width, what = len(source.names), f"reading {source.name}"
     require_rows(source.rows, source.name)
     require_memory(source.rows * width * BYTES_PER_CELL, what, SMALLER)
-    columns = {name: parser.gatherer(name) for name in source.names}
+    expected = source.rows + source.rows // 16  # of text, it is an estimate
+    columns = {name: parser.gatherer(name, expected) for name in source.names}
     rows = checked = 0
-    for batch in source.batches:
+    for batch in checked_batches(source, parser.levels):
         for name, cells in zip(source.names, batch, strict=True):
             columns[name].add(cells)
-        rows += len(batch[0]) if batch else 0
+        rows += len(batch[0])
         require_rows(rows, source.name)
         if (rows - checked) * width > CELLS_BETWEEN_CHECKS:  # a compressed file hides its size
             checked = rows
             require_memory(CELLS_BETWEEN_CHECKS * BYTES_PER_CELL, f"{what} further", SMALLER)
-    if not rows:
-        raise PipelineError(f"{source.name} has column names, but no rows. Check its export.")
     return parser.parse(columns)
 
 

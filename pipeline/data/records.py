@@ -2,17 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pipeline.data.batches import Source, batched
-from pipeline.data.layout import Line, is_remark, without_skipped
+from pipeline.data.layout import REMARKS, Line, without_skipped
 from pipeline.data.limits import require_columns
 from pipeline.data.textfile import TextFile
 from pipeline.errors import PipelineError
 from pipeline.settings import Settings
 
-_START = re.compile(r'\s*(?:```\w*\s+)?(\[\s*)?\{\s*["}]')
+_START = re.compile(r'(?:\s*(?:```|//|#).*\n)*\s*(\[\s*)?\{\s*["}]')
 
 
 def is_json(file: TextFile) -> bool:
@@ -40,18 +40,22 @@ def _records(table: str, file: TextFile, settings: Settings) -> Iterator[dict[st
     start = _start(file)
     with file.open_text() as text:
         if start and start[1]:
-            yield from _objects(table, Line(1, [text.read()]))
+            yield from _objects(table, Line(1, ["".join(_without_remarks(text))]))
             return
-        lines = (Line(number, [line]) for number, line in enumerate(text, 1) if line.strip())
+        numbered = enumerate(_without_remarks(text), 1)
+        lines = (Line(number, [line]) for number, line in numbered if line.strip())
         for line in without_skipped(lines, settings.skip_lines):
-            if not is_remark(line):
-                yield from _objects(table, line)
+            yield from _objects(table, line)
+
+
+def _without_remarks(text: Iterable[str]) -> Iterator[str]:
+    return ("\n" if line.lstrip().startswith(REMARKS) else line for line in text)
 
 
 def _objects(table: str, line: Line) -> list[dict[str, Any]]:
     number = line.number
     try:
-        found = json.loads(line.cells[0].rstrip())
+        found = json.loads(line.cells[0].rstrip().removesuffix(","))
         objects = found if isinstance(found, list) else [found]
         if all(isinstance(each, dict) for each in objects):
             return objects

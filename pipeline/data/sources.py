@@ -5,20 +5,21 @@ import os
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import BinaryIO
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from pipeline.data.batches import Source, rows_at_once
+from pipeline.data.batches import Batch, Source, rows_at_once
 from pipeline.data.cells import from_series
 from pipeline.data.delimited import read_delimited
-from pipeline.data.limits import require_columns
+from pipeline.data.limits import SMALLER, require_columns
 from pipeline.data.names import quoted
 from pipeline.data.records import is_json, read_records
 from pipeline.data.textfile import TextFile
@@ -37,19 +38,31 @@ WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 def open_source(source: Input, wanted: Collection[str], settings: Settings) -> Iterator[Source]:
     """`wanted` are columns that the table should have: they show which line is its header."""
     if isinstance(source, pd.DataFrame):
-        yield _named(_read_frame(source))
+        with _within_memory("the table"):
+            yield _named(_read_frame(source))
         return
     table = "stdin" if str(source) == STANDARD_INPUT else Path(source).name or str(source)
-    with ExitStack() as stack:
+    with _within_memory(table), ExitStack() as stack:
         with _explained(table, source):
             path = _seekable(source, stack)
             opened = _named(_read_file(table, path, wanted, settings))
 
-        def batches() -> Iterator[list[pa.Array]]:
+        def batches() -> Generator[Batch]:
             with _explained(table, source):
                 yield from opened.batches
 
-        yield replace(opened, batches=batches())
+        # Closed here, so that no thread is still reading when the file's copy is removed.
+        yield replace(opened, batches=stack.enter_context(closing(batches())))
+
+
+@contextmanager
+def _within_memory(table: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, pa.ArrowCapacityError):
+        raise PipelineError(f"{table} does not fit in memory. {SMALLER}") from None
+    finally:
+        pa.default_memory_pool().release_unused()
 
 
 @contextmanager
@@ -62,8 +75,8 @@ def _explained(table: str, source: Path | str) -> Iterator[None]:
         raise PipelineError(f"{quoted(source)} is a folder. Name a file in it.") from None
     except UnicodeError:
         raise PipelineError(
-            f"part of {table} is in another encoding than the rest, or than --encoding says. "
-            "Name its --encoding, or save it as UTF-8."
+            f"part of {table} is in another encoding than its start, or than --encoding says. "
+            "Name its --encoding, such as cp1252, or save it as UTF-8."
         ) from None
     except csv.Error:
         raise PipelineError(
@@ -85,11 +98,11 @@ def _seekable(source: Path | str, stack: ExitStack) -> Path:
         path = Path(source).expanduser()
         if path.is_file():
             return path
-        stream = stack.enter_context(path.open("rb"))
+        stream: BinaryIO = stack.enter_context(path.open("rb"))
     elif sys.stdin is None or sys.stdin.isatty():
         raise PipelineError("nothing is piped to standard input. Pipe a table in, or name a file.")
     else:
-        stream = sys.stdin.buffer  # type: ignore[assignment]
+        stream = sys.stdin.buffer
     copy = Path(stack.enter_context(TemporaryDirectory()), "table")
     with copy.open("wb") as file:
         shutil.copyfileobj(stream, file)

@@ -13,8 +13,8 @@ from pipeline.errors import PipelineError
 
 COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 # With every code page to choose from, a few accents in a table of numbers match a wrong one.
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-BLOCK = 1 << 16
+ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
+SAMPLE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,9 @@ class TextFile:
         compression = next((v for k, v in COMPRESSIONS.items() if start.startswith(k)), None)
         if encoding is None:
             with _open(path, compression) as stream:
-                sample = _telling_bytes(stream)
+                sample = stream.read(SAMPLE_BYTES)
+                while not sample[-4:].isascii() and (more := stream.read(4)):  # split no letter
+                    sample += more
             match = from_bytes(sample, cp_isolation=ENCODINGS, threshold=100).best()
             if match is None:
                 raise PipelineError(
@@ -58,12 +60,3 @@ class TextFile:
 
 def _open(path: Path, compression: str | None) -> pa.NativeFile:
     return pa.input_stream(pa.OSFile(os.fsencode(path)), compression)
-
-
-def _telling_bytes(stream: pa.NativeFile) -> bytes:
-    """The first block that is not plain ASCII, on which all these encodings agree."""
-    while (block := stream.read(BLOCK)) and block.isascii():
-        pass
-    while not block[-4:].isascii() and (more := stream.read(4)):  # so as to split no character
-        block += more
-    return block

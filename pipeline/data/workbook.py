@@ -4,9 +4,9 @@ from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
-from pipeline.data.batches import Source, batched, without_footer
+from pipeline.data.batches import Source, batched
 from pipeline.data.layout import (
     SAMPLE_LINES,
     Line,
@@ -15,16 +15,23 @@ from pipeline.data.layout import (
     is_blank,
     without_skipped,
 )
+from pipeline.data.limits import require_memory
 from pipeline.data.names import find_name, quoted
 from pipeline.errors import PipelineError, suggest
 from pipeline.settings import Settings
 
+GRID = SheetTypeEnum.WorkSheet  # as opposed to a chart
+UNPACKED_SIZE = 20  # a workbook is read whole, into about this many times its file
+
 
 def read_workbook(table: str, path: Path, wanted: Collection[str], settings: Settings) -> Source:
+    needed = path.stat().st_size * UNPACKED_SIZE
+    require_memory(needed, f"opening {table}", "Save the sheet as CSV.")
     try:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-            names = _sheet_names(table, book.sheet_names, settings.sheet)
+            grids = [each.name for each in book.sheets_metadata if each.typ == GRID]
+            names = _sheet_names(table, grids, settings.sheet)
             sheets = {name: _lines(book, name, settings) for name in names}
     except CalamineError:
         raise PipelineError(
@@ -37,8 +44,7 @@ def read_workbook(table: str, path: Path, wanted: Collection[str], settings: Set
         for line in lines
         if line.number >= layout.first_line
     )
-    batches = without_footer(table, batched(rows, len(layout.names)))
-    return Source(table, layout.names, batches, len(lines))
+    return Source(table, layout.names, batched(rows, len(layout.names)), len(lines), has_lines=True)
 
 
 def _sheet_names(table: str, names: list[str], typed: str | None) -> list[str]:
