@@ -37,6 +37,10 @@ class Model:
     def offset(self) -> float:
         return float(self.network.get_buffer("offset"))
 
+    @property
+    def log_target(self) -> bool:
+        return self.facts["target_transform"] == "log"
+
     def predict(self, frame: pd.DataFrame, coverage: float | None = None) -> Any:
         """One number a row or, for a coverage, the columns prediction, lower and upper."""
         matrix = encode(self.plan, frame)
@@ -64,5 +68,5 @@ class Model:
         half = self.factor * self.intervals.half_width(
             matrix, self.uncorrected(prediction), coverage
         )
-        lowest = 0 if self.facts["target_transform"] == "log" else -np.inf
+        lowest = 0 if self.log_target else -np.inf
         return np.maximum(prediction - half, lowest), prediction + half

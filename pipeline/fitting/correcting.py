@@ -14,6 +14,8 @@ from pipeline.learning.bias import Bias, Correction, estimate_bias
 from pipeline.learning.scores import score
 from pipeline.serving import Model
 
+NOTABLE_TREND = 0.1  # of the model's RMSE
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -62,7 +64,7 @@ def correct_trained(prepared: Prepared, trained: Trained) -> Corrected:
 
 def correct_on_reference(model: Model, matrix: np.ndarray, actual: np.ndarray) -> Corrected:
     """The new correction replaces any that the model has."""
-    if model.facts["target_transform"] == "log" and actual.sum() <= 0:
+    if model.log_target and actual.sum() <= 0:
         raise PipelineError(
             "the model has a log target, and these labels do not add up to more than 0. Check them."
         )
@@ -72,6 +74,14 @@ def correct_on_reference(model: Model, matrix: np.ndarray, actual: np.ndarray) -
     assert corrected.estimate
     before = score(actual, prediction).rmse
     return replace(corrected, estimate=replace(corrected.estimate, rmse_before=before))
+
+
+def measure_bias(model: Model, actual: np.ndarray, prediction: np.ndarray) -> Bias:
+    """Exact labels show every trend, so one that is lost in the model's own error is none."""
+    bias = estimate_bias(actual, prediction, by_factor=model.log_target)
+    if abs(bias.slope) * prediction.std() < NOTABLE_TREND * model.facts.get("expected_rmse", 0):
+        return replace(bias, slope=0.0)
+    return bias
 
 
 def require_finite(*predictions: np.ndarray) -> None:
@@ -85,10 +95,9 @@ def require_finite(*predictions: np.ndarray) -> None:
 def _correct(
     model: Model, actual: np.ndarray, uncorrected: np.ndarray, source: str, applied: bool
 ) -> Corrected:
-    by_factor = model.facts["target_transform"] == "log"
-    bias = estimate_bias(actual, uncorrected, by_factor)
+    bias = measure_bias(model, actual, uncorrected)
     before, after = (score(actual, each).rmse for each in (uncorrected, bias.left_out))
-    estimate = Estimate(source, len(actual), bias, by_factor, applied, before, after)
+    estimate = Estimate(source, len(actual), bias, model.log_target, applied, before, after)
     if not applied:
         return Corrected(model, estimate)
     network = copy.deepcopy(model.network)

@@ -9,8 +9,8 @@ from pipeline.data.seen import Seen
 from pipeline.data.table import Table
 from pipeline.encoding import encode
 from pipeline.errors import PipelineError
+from pipeline.fitting.correcting import measure_bias
 from pipeline.fitting.training import predict_rows
-from pipeline.learning.bias import estimate_bias
 from pipeline.learning.scores import rmse_gain
 from pipeline.serving import Model
 from pipeline.settings import Settings
@@ -112,8 +112,5 @@ def _honest_errors(contender: Contender, table: Table, settings: Settings) -> np
     prediction[untrained] = predict_rows(model, matrix, np.flatnonzero(untrained))
     if (corrected := seen.mask(own, "corrected") & untrained).any():
         uncorrected = model.uncorrected(prediction[corrected])
-        bias = estimate_bias(
-            actual[corrected], uncorrected, model.facts["target_transform"] == "log"
-        )
-        prediction[corrected] = bias.left_out
+        prediction[corrected] = measure_bias(model, actual[corrected], uncorrected).left_out
     return actual - prediction

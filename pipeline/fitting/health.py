@@ -8,9 +8,9 @@ import numpy as np
 
 from pipeline.data.drift import Drift, find_drift
 from pipeline.encoding import features
-from pipeline.fitting.correcting import require_finite
+from pipeline.fitting.correcting import measure_bias, require_finite
 from pipeline.fitting.scoring import Coverage, measure_coverage
-from pipeline.learning.bias import Bias, estimate_bias
+from pipeline.learning.bias import Bias
 from pipeline.learning.scores import Score, score
 from pipeline.serving import Model
 
@@ -34,14 +34,13 @@ def check_health(model: Model, matrix: np.ndarray, actual: np.ndarray) -> Health
     prediction = model.predict_encoded(matrix)
     require_finite(prediction)
     own = score(actual, prediction)
-    by_factor = model.facts["target_transform"] == "log"
-    bias = estimate_bias(actual, prediction, by_factor)
+    bias = measure_bias(model, actual, prediction)
     corrected_rmse = score(actual, bias.left_out).rmse
     expected = model.facts.get("expected_rmse")
 
     # An RMSE from few rows is itself uncertain.
     tolerated = (expected or math.inf) * max(WORSE, 1 + SIGNIFICANT / math.sqrt(2 * len(actual)))
-    size = abs(bias.correction.factor - 1 if by_factor else bias.correction.offset)
+    size = abs(bias.correction.factor - 1 if model.log_target else bias.correction.offset)
     biased = size > SIGNIFICANT * bias.standard_error and corrected_rmse < 0.97 * own.rmse
     recommendation: Literal["keep", "correct", "retrain"] = "correct" if biased else "keep"
     if (corrected_rmse if biased else own.rmse) > tolerated:

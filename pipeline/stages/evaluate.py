@@ -53,7 +53,7 @@ def evaluate(
         record.report["predictions"] = report.predictions(
             "new rows", model, actual, health.prediction, matrix
         )
-        _describe(health, rows, model.facts["target_transform"] == "log", record)
+        _describe(health, rows, model.log_target, record)
         _describe_drift(health, record)
         if health.recommendation == "correct" and isinstance(data, Path):
             record.summary.commands.append(

@@ -7,9 +7,9 @@ import numpy as np
 from pipeline.data.generate import input_names, true_values
 from pipeline.data.split import sample
 from pipeline.encoding import encode
+from pipeline.fitting.correcting import measure_bias
 from pipeline.fitting.explaining import models_by_epoch
 from pipeline.fitting.training import Trained
-from pipeline.learning.bias import estimate_bias
 from pipeline.learning.curves import average
 from pipeline.learning.job import Outcome
 from pipeline.learning.scores import Score
@@ -119,9 +119,8 @@ def line_fit(task: Task, trained: Trained, model: Model) -> LineFit | None:
     fits = np.array([each.predict_encoded(grid) for each in models.values()])
     corrected = None
     if model.facts["correction"] != "none":
-        by_factor = model.facts["target_transform"] == "log"
         corrected = np.array([
-            estimate_bias(judges[1], np.interp(judges[0][:, 0], grid[:, 0], fit), by_factor)
+            measure_bias(model, judges[1], np.interp(judges[0][:, 0], grid[:, 0], fit))
             .correction.apply(fit)
             for fit in fits
         ])  # fmt: skip
