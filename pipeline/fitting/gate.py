@@ -40,7 +40,7 @@ class Decision:
     rmse: float | None = None
     champion_rmse: float | None = None
     standard_error: float | None = None
-    rows: int = 0
+    rows: int | None = None
 
 
 def judge(new: Contender, champion: Contender, evidence: Evidence, settings: Settings) -> Decision:

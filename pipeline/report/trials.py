@@ -105,14 +105,13 @@ def _describe_best(trials: list[TrialRow]) -> str:
 def _spread(name: str, values: list[Any], width: float) -> tuple[Scale, np.ndarray]:
     """The axis for one setting, and each trial's place on it (NaN where it has no value)."""
     given = [value for value in values if value is not None]
-    numeric = all(isinstance(value, Real) and not isinstance(value, bool) for value in given)
-    names = list(dict.fromkeys(map(show, sorted(given, key=None if numeric else show))))
-    if numeric and (name == "lr" or len(names) > 6 or len(names) == len(given)):
+    if all(isinstance(value, Real) for value in given):
         numbers = np.array(values, float)
         bunched = np.nanmedian(numbers) < np.nanmax(numbers) / 3  # as if drawn on a log scale
         choose = scales.logarithmic if name == "lr" else scales.apt if bunched else scales.linear
         scale = choose(numbers, steps=3 if width < 300 else 5)
         return scale, scale.place(numbers)
+    names = sorted(set(map(show, given)))
     places = np.array(
         [None if value is None else names.index(show(value)) for value in values], float
     )
