@@ -87,9 +87,9 @@ def _stoppable() -> Iterator[None]:
 
 def _stop_behind(error: BaseException | None) -> Stopped | None:
     """A library may have turned it into an exception of its own."""
-    while error and not isinstance(error, Stopped):
-        error = error.__context__
-    return error
+    if error is None or isinstance(error, Stopped):
+        return error
+    return _stop_behind(error.__context__)
 
 
 def _fail(message: str, status: int = 1) -> int:

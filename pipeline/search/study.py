@@ -65,8 +65,18 @@ class Study:
 
     @property
     def best(self) -> Trial | None:
-        """A pruned trial wins only if all that went on diverged."""
-        usable = [trial for trial in self.trials if trial.ending != "diverged"]
+        """A pruned trial wins only if all that went on diverged, and at higher rates than its own.
+
+        Else it was just stopped before it could diverge too.
+        """
+        diverged = [trial for trial in self.trials if trial.ending == "diverged"]
+        too_high = min((trial.values.get("lr", math.inf) for trial in diverged), default=math.inf)
+        usable = [
+            trial
+            for trial in self.trials
+            if trial.ending == "complete"
+            or (trial.ending == "pruned" and trial.values.get("lr", 0) < too_high)
+        ]
         return min(usable, key=lambda trial: (trial.ending, trial.score), default=None)
 
     def set_driver(self, run_id: str) -> None:

@@ -1,6 +1,8 @@
 """Opens a stored model for a stage, and logs a new one."""
 
 import shlex
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -98,19 +100,23 @@ def keeping(model: Model, seen: Seen | None, name: str | None) -> Iterator[None]
         yield
     except (StoreError, OSError) as error:
         cause = str(error) if isinstance(error, StoreError) else f"writing failed ({error})."
-        folder = Path(f"kept-model-{uuid.uuid4().hex[:6]}")
-        try:
-            save_model(model, folder)
-            if seen:
-                seen.save(_seen_beside(folder))
-        except OSError as second:
+        for place in (Path(), Path(tempfile.gettempdir())):  # the second may be another disk
+            folder = place / f"kept-model-{uuid.uuid4().hex[:6]}"
+            try:
+                save_model(model, folder)
+                if seen:
+                    seen.save(_seen_beside(folder))
+                break
+            except OSError:
+                shutil.rmtree(folder, ignore_errors=True)
+        else:
             raise PipelineError(
-                f"{cause} The model could not be kept here either ({second.strerror}). "
+                f"{cause} There was no room to keep the model either. "
                 "Run the same command again: finished trials are kept."
             ) from None
         raise PipelineError(
             f"{cause} The trained model is kept in {folder}. Once that is mended, go on with: "
-            f"pipeline register {folder} --name {shlex.quote(name or 'NAME')}"
+            f"pipeline register {shlex.quote(str(folder))} --name {shlex.quote(name or 'NAME')}"
         ) from None
 
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -28,7 +28,7 @@ from pipeline.stages.record import Record, owner_tags
 from pipeline.stages.report import Reporter
 from pipeline.stages.result import Result, plain
 from pipeline.stages.task import Task, open_task, record_task
-from pipeline.tracking.failures import StoreError
+from pipeline.tracking.failures import AwayError, StoreError
 from pipeline.tracking.runs import Run, end_dead_run
 from pipeline.tracking.store import open_store
 
@@ -179,9 +179,13 @@ class _TrialRuns(TrialLog):
     def abandon(self, statuses: dict[str, str]) -> None:
         """End the open runs, if that takes no waiting. Else the next command does."""
         self._parent.store.given_up.set()
-        with suppress(StoreError):
-            for run, _ in self._open.values():
+        for run, _ in self._open.values():
+            try:
                 run.end(statuses.get(run.id, "KILLED"))
+            except AwayError:
+                return
+            except StoreError:  # someone may have deleted this one
+                continue
 
 
 def _digest(value: Any) -> str:

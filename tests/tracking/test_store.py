@@ -1,0 +1,102 @@
+"""Opening the store, and what it says when it cannot be used."""
+
+import logging
+import os
+import shutil
+import socket
+import sqlite3
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from pipeline.errors import PipelineError
+from pipeline.patience import wait_out
+from pipeline.tracking.failures import AwayError, MissingError
+from pipeline.tracking.runs import start_run
+from pipeline.tracking.store import open_store
+
+
+@pytest.fixture
+def closed_port():
+    """Ours, so that nothing else can listen on it."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+def test_a_store_is_created_once_and_its_one_file_holds_a_finished_run():
+    with pytest.raises(PipelineError, match="there is no MLflow store"):
+        open_store(create=False)
+    Path("mlflow.db").touch()  # as a build that was killed leaves it
+    store = open_store()
+    assert (store.created, store.file) == (True, Path("mlflow.db").absolute())
+    assert not open_store().created
+    with start_run(store, "houses", "first", "run"):
+        pass
+    with closing(sqlite3.connect(shutil.copyfile("mlflow.db", "copy.db"))) as copy:
+        assert copy.execute("SELECT name, status FROM runs").fetchall() == [("first", "FINISHED")]
+
+
+def test_a_call_leaves_the_environment_and_logging_as_they_were(client):
+    before = dict(os.environ)
+    store = open_store()
+    with pytest.raises(MissingError):
+        store.call(store.client.get_run, "0" * 32)
+    assert dict(os.environ) == before
+    assert logging.root.manager.disable == logging.NOTSET
+
+
+@pytest.mark.parametrize(
+    ("uri", "message"), [("mlruns", "which is no URI"), ("sqlite:///:memory:", "a plain file")]
+)
+def test_a_store_that_cannot_work_is_refused(monkeypatch, uri, message):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    with pytest.raises(PipelineError, match=message):
+        open_store()
+
+
+def test_a_file_that_is_no_database_is_named_and_left_as_it_is():
+    Path("mlflow.db").write_text("notes " * 100)
+    with pytest.raises(PipelineError, match=r"mlflow\.db failed \(file is not a database"):
+        open_store()
+    assert Path("mlflow.db").read_text() == "notes " * 100
+
+
+def test_a_server_that_is_down_is_named_without_its_password(monkeypatch, closed_port):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hush@127.0.0.1:{closed_port}")
+    with pytest.raises(
+        AwayError, match=rf"me:\*\*\*@127.0.0.1:{closed_port} is not avail"
+    ) as raised:
+        open_store()
+    assert "hush" not in str(raised.value)
+    assert raised.value.__suppress_context__
+
+
+def test_what_was_made_before_its_answer_was_lost_is_not_made_again(client):
+    store = open_store()
+
+    def make():
+        client.create_run("0")
+        raise AwayError
+
+    found = store.create(make, lambda: next(iter(client.search_runs(["0"])), None))
+    assert [run.info.run_id for run in client.search_runs(["0"])] == [found.info.run_id]
+
+
+def test_once_waiting_has_failed_the_next_call_does_not_wait():
+    attempts, given_up = [], threading.Event()
+
+    def attempt():
+        attempts.append(None)
+        raise AwayError
+
+    with pytest.raises(AwayError):
+        wait_out(attempt, AwayError, 0.05, given_up)
+    attempts.clear()
+    with pytest.raises(AwayError):
+        wait_out(attempt, AwayError, 5, given_up)
+    assert len(attempts) == 1
+    assert wait_out(lambda: "back", AwayError, 5, given_up) == "back"
+    assert not given_up.is_set()
