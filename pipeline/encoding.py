@@ -84,6 +84,10 @@ MONTHS = (
     "january", "february", "march", "april", "may", "june", "july", "august", "september",
     "october", "november", "december",
 )
+ZONES = {  # hours ahead of UTC
+    "z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "est": -5,
+    "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "jst": 9,
+}
 # fmt: on
 CLOCK = "h:m:s"  # the unit of times of day and durations, which are read as seconds
 CURRENCY = re.compile(r"(?:us|[acr])?\$|[£¥€₩₪₫₱₹₺₽]|usd|eur|gbp|chf")
@@ -113,7 +117,7 @@ _DIGITS = {
 _CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?")
 _MOMENT = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.+?)"
-    r"(?:(?:t|,? )(?P<clock>\d\d?:\d\d[\d:.]*(?: ?[ap]m)?) ?(?:z|utc|gmt)?"
+    rf"(?:(?:t|,? )(?P<clock>\d\d?:\d\d[\d:.]*(?: ?[ap]m)?) ?(?P<zone>{'|'.join(ZONES)})?"
     r"(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
 )
 _YEAR = r"(?P<y>\d{4}|\d\d)"
@@ -138,6 +142,7 @@ _MONTH_NUMBERS = {
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 _UNREADABLE = Cell({})
+_NUMBER_OBJECTS = ("floating", "integer", "mixed-integer-float")
 
 
 def features(plan: Plan) -> list[Feature]:
@@ -240,11 +245,9 @@ def _quantities(column: Column, cells: Any) -> np.ndarray:
 
 def _as_floats(cells: Any) -> np.ndarray | None:
     """Cells that are numbers already. MLflow's server hands them over as objects."""
-    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
-        return cells.astype(np.float64, copy=False)
-    if pd.api.types.infer_dtype(cells) in ("floating", "integer", "mixed-integer-float"):
-        with suppress(OverflowError):
-            return pd.Series(cells).to_numpy(np.float64, na_value=np.nan)
+    if cells.dtype.kind in "biuf" or pd.api.types.infer_dtype(cells) in _NUMBER_OBJECTS:
+        with suppress(OverflowError, TypeError, ValueError):  # then they are read one by one
+            return np.asarray(cells, np.float64)
     return None
 
 
@@ -388,6 +391,7 @@ def read_date(text: str) -> Cell:
     match = _MOMENT.fullmatch(text) if len(text) < 64 else None
     if not match or (seconds := _seconds(match["clock"] or "0:00")) is None:
         return _UNREADABLE
+    seconds -= 3600 * ZONES.get(match["zone"], 0)
     if match["sign"]:
         offset = 3600 * int(match["hours"]) + 60 * int(match["minutes"] or 0)
         seconds -= offset if match["sign"] == "+" else -offset

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.encoding import BOOLEANS, MISSING, Reading, category_of, microseconds
+from pipeline.encoding import BOOLEANS, DAY, MISSING, Reading, category_of, microseconds
 
 PROBE = 16  # cells tried first, since a cast is slow to fail
 _GAPS = pa.array(sorted(MISSING))
@@ -71,6 +71,13 @@ def holds(cells: pa.Array, letters: bytes) -> bool:
     return any(letter in raw for letter in letters)
 
 
+def starts_with(cells: pa.Array, letters: bytes) -> np.ndarray:
+    """Which cells start with one of these bytes."""
+    offsets, data = _buffers(cells)
+    first = data.take(offsets[:-1], mode="clip") if len(data) else np.zeros(len(cells))
+    return np.logical_or.reduce([first == letter for letter in letters]) & (np.diff(offsets) > 0)
+
+
 def joined(cells: pa.Array) -> bytes:
     offsets, data = _buffers(cells)
     return data[offsets[0] : offsets[-1]].tobytes()
@@ -90,7 +97,7 @@ def plain_numbers(cells: pa.Array, shown: Collection[str]) -> Plain | None:
 
     `shown` has the marks that earlier cells of the column have proved.
     """
-    if not _starts_like(cells, _NUMBER_LETTERS):
+    if not (shown or _starts_like(cells, _NUMBER_LETTERS)):
         return None
     raw = joined(cells)
     comma, point = b"," in raw, b"." in raw
@@ -113,7 +120,7 @@ def plain_numbers(cells: pa.Array, shown: Collection[str]) -> Plain | None:
 def plain_dates(cells: pa.Array) -> Plain | None:
     """ISO 8601 dates, as microseconds since 1970."""
     if _starts_like(cells, _ISO_DATE):
-        for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+        for kind in (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
             if _cast(cells[:PROBE], kind) and (cast := _cast(cells, kind)):
                 return Plain(typed_dates(cast[1]))
     return None
@@ -128,6 +135,8 @@ def sift_numbers(cells: pa.Array) -> tuple[pa.Array, pa.Array] | None:
 
 
 def typed_dates(cells: pa.Array) -> np.ndarray:
+    if cells.type == pa.date32():  # NumPy is slow to change the unit
+        return cells.view(pa.int32()).to_numpy(zero_copy_only=False) * DAY
     return microseconds(cells.to_numpy(zero_copy_only=False))
 
 
@@ -167,6 +176,5 @@ def _proves_mark(cells: pa.Array) -> bool:
 
 
 def _any_padded(cells: pa.Array) -> bool:
-    offsets, data = _buffers(cells)
-    zeros = np.flatnonzero(data.take(offsets[:-1], mode="clip") == ord("0")) if len(data) else []
-    return bool((np.diff(offsets)[zeros] > 1).any())
+    zeros = starts_with(cells, b"0")
+    return bool(zeros.any() and (zeros & (np.diff(_buffers(cells)[0]) > 1)).any())

@@ -191,7 +191,7 @@ def _alphabetical(column: Column) -> tuple[list[Any], str]:
 def _describe(fitted: Fitted, use: str, cells: pd.Series) -> dict[str, Any]:
     column, reading = fitted.column, fitted.column["reading"]
     conventions = {"comma": "decimal comma", "dmy": "day first", "mdy": "month first"}
-    details = [
+    details: list[object] = [
         conventions.get(reading["convention"] or ""),
         reading["unit"] and f"in {reading['unit']}",
         reading["missing"] and f"gaps spelt {', '.join(map(quoted, reading['missing']))}",

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from pipeline.data.batches import Batch, Source, batched, read_ahead, without_blank_end
-from pipeline.data.cells import holds
+from pipeline.data.cells import holds, joined
 from pipeline.data.layout import (
     SAMPLE_LINES,
     Layout,
@@ -34,7 +34,9 @@ from pipeline.data.textfile import TextFile
 from pipeline.errors import PipelineError
 from pipeline.settings import Settings
 
-SEPARATORS = "\t;|, "  # a comma or a space is the likelier to be inside a cell, so they lose ties
+WIDE_GAP = "  "  # or wider: aligned columns whose cells have single spaces in them
+# A comma or a space is the likelier to be inside a cell, so they lose ties.
+SEPARATORS = ["\t", ";", "|", ",", " ", WIDE_GAP]
 NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 FEWEST_LINES, SAMPLE_LETTERS = 4, 1 << 17  # the sample of a very wide table has few lines
 BLOCK = 1 << 21
@@ -54,9 +56,13 @@ class Dialect:
         return list(islice(self.split(head, settings), SAMPLE_LINES))
 
     def _lines(self, text: Iterable[str]) -> Iterator[Line]:
-        if self.separator == " ":
+        delimiter = self.separator
+        if delimiter == " ":
             text = (line.replace("\t", " ").strip() + "\n" for line in text)
-        reader = csv.reader(text, delimiter=self.separator, skipinitialspace=self.padded)
+        elif delimiter == WIDE_GAP:
+            text = (re.sub(r"\s{2,}", "\t", line.strip()) + "\n" for line in text)
+            delimiter = "\t"
+        reader = csv.reader(text, delimiter=delimiter, skipinitialspace=self.padded)
         number = 1
         for cells in reader:
             if cells and (len(cells) > 1 or not cells[0].isspace()):
@@ -83,14 +89,15 @@ def read_delimited(
 def _find_dialect(head: list[str], wanted: Collection[str], settings: Settings) -> Dialect:
     separators = SEPARATORS
     if settings.separator is not None:
-        separators = NAMED_SEPARATORS.get(settings.separator.lower(), settings.separator)
-        if len(separators) != 1 or separators in '"\r\n' or not separators.isascii():
+        given = NAMED_SEPARATORS.get(settings.separator.lower(), settings.separator)
+        separators = [" ", WIDE_GAP] if given == " " else [given]
+        if len(given) != 1 or given in '"\r\n' or not given.isascii():
             raise PipelineError(
                 f"--separator must be one character, tab or space, not {settings.separator!r}."
             )
     sample = "".join(head[: (settings.header or 0) + SAMPLE_LINES])
     dialects = [
-        Dialect(each, each == " " or bool(re.search(f'{re.escape(each)} +"', sample)))
+        Dialect(each, each in (" ", WIDE_GAP) or bool(re.search(f'{re.escape(each)} +"', sample)))
         for each in separators
     ]
 
@@ -141,9 +148,15 @@ def _regular_batches(file: TextFile, dialect: Dialect, layout: Layout) -> Iterat
             column_types=dict.fromkeys(keys, pa.string()),
             null_values=[""],
             strings_can_be_null=True,
+            check_utf8=False,  # cell by cell, it takes a fifth of the time
         ),
     )
-    yield from (batch.columns for batch in reader if batch.num_rows)
+    for batch in reader:
+        for cells in batch.columns:
+            if not joined(cells).isascii():
+                cells.validate(full=True)
+        if batch.num_rows:
+            yield batch.columns
 
 
 def _rows(table: str, lines: Iterable[Line], layout: Layout) -> Iterator[Sequence[str]]:

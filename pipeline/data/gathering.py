@@ -110,20 +110,24 @@ class Distinct:
     """Runs of text, with each spelling once."""
 
     cells: pa.Array
-    rows: np.ndarray  # of the cells that are not empty
-    codes: np.ndarray  # for each of those rows, its place in `cells`
+    codes: np.ndarray  # for each cell that is not empty, its place in `cells`
+    pieces: Pieces
 
     @classmethod
     def of(cls, pieces: Pieces) -> "Distinct":
         if not pieces:
-            return cls(pa.array([], pa.string()), np.empty(0, np.int32), np.empty(0, np.int32))
+            return cls(pa.array([], pa.string()), np.empty(0, np.int32), pieces)
         whole = pa.chunked_array([cells for _, cells in pieces]).combine_chunks()
-        rows = np.concatenate(
-            [np.arange(start, start + len(cells), dtype=np.int32) for start, cells in pieces]
-        )
-        if whole.null_count:
-            rows = rows[whole.is_valid().to_numpy(zero_copy_only=False)]
-        return cls(whole.dictionary, rows, whole.indices.drop_null().to_numpy())
+        return cls(whole.dictionary, whole.indices.drop_null().to_numpy(), pieces)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The row of each of `codes`."""
+        rows = [
+            start + np.flatnonzero(cells.is_valid().to_numpy(zero_copy_only=False))
+            for start, cells in self.pieces
+        ]
+        return np.concatenate([np.empty(0, np.int64), *rows])
 
     @property
     def counts(self) -> np.ndarray:

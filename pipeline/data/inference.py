@@ -14,7 +14,7 @@ from pipeline.data.gathering import Distinct, Gathered
 from pipeline.data.names import quoted
 from pipeline.encoding import BOOLEANS, CLOCK, CURRENCY, Cell, Reading, checksum, read_cell
 
-SAMPLE = 200  # distinct cells that are enough to tell that a column is text
+SAMPLE = 100  # distinct cells that are enough to tell that a column is text
 ROWS_COUNTED = 100_000  # enough to tell whether a column has many values
 FEW_WORDS = 20  # distinct stray words that may be read as gaps
 MANY_VALUES = 32  # more distinct numbers than this are measurements, whatever lies between them

@@ -57,8 +57,12 @@ def find_header(sample: Sequence[Line], wanted: Collection[str]) -> tuple[int, i
     filled = [sum(not is_blank(cell) for cell in line.cells) for line in sample]
     usual = Counter(filter(None, filled)).most_common(1)
     full = [at for at in range(len(top)) if usual and 2 * filled[at] > usual[0][0]] or [0]
-    found = {at: len(keys & {bare(spell(cell)) for cell in top[at].cells}) for at in full}
-    best = max(full, key=lambda at: (found[at], filled[at] if found[at] else 0))
+    found = {}
+    for at in full:
+        found[at] = len(keys & {bare(spell(cell)) for cell in top[at].cells})
+        if found[at] == len(keys) and filled[at] == max(filled):
+            break
+    best = max(found, key=lambda at: (found[at], filled[at] if found[at] else 0))
     return best, found[best]
 
 
@@ -66,18 +70,15 @@ def find_layout(
     table: str, sample: Sequence[Line], wanted: Collection[str], settings: Settings
 ) -> Layout:
     lines, sample = sample, [line for line in sample if not all(map(is_blank, line.cells))]
+    if settings.header and (not sample or sample[0].number != settings.header):
+        raise PipelineError(f"line {settings.header} of {table} is empty. Check --header.")
     if not sample:
         raise PipelineError(f"{table} is empty. Check the export that made it.")
     if settings.header == 0:
         first = next((line for line in sample if not is_remark(line)), sample[0])
         return Layout([f"column_{at + 1}" for at in range(len(first.cells))], first.number)
-    if settings.header is None:
-        at, found = find_header(sample, wanted)
-    elif sample[0].number == settings.header:
-        at, found = 0, 0
-    else:
-        raise PipelineError(f"line {settings.header} of {table} is empty. Check --header.")
 
+    at, found = (0, 0) if settings.header else find_header(sample, wanted)
     header = sample[at]
     below = [
         line

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from pipeline.data.cells import as_text, holds, is_number, joined
+from pipeline.data.cells import as_text, holds, is_number, joined, starts_with
 from pipeline.data.names import quoted
 from pipeline.errors import PipelineError
 
@@ -68,10 +68,12 @@ def _escaped(cells: pa.Array, separator: str) -> pa.Array:
     text = as_text(cells).fill_null("")
     if is_number(cells.type):
         return text
-    if holds(text, b"=@+-"):
-        signed = pc.match_substring_regex(text, _FORMULA)
-        formula = pc.and_not(signed, pc.match_substring_regex(text, _HARMLESS))
-        text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
+    if (suspect := starts_with(text, b"=@+- \t\r\n")).any():
+        some = text.filter(suspect)
+        signed = pc.match_substring_regex(some, _FORMULA)
+        formula = pc.and_not(signed, pc.match_substring_regex(some, _HARMLESS))
+        some = pc.if_else(formula, pc.binary_join_element_wise("'", some, ""), some)
+        text = pc.replace_with_mask(text, pa.array(suspect), some)
     if holds(text, f'{separator}"\r\n'.encode()):
         enclosed = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
         text = pc.if_else(pc.match_substring_regex(text, f'[{separator}"\r\n]'), enclosed, text)

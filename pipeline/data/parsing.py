@@ -1,5 +1,6 @@
 """Turns gathered columns into values, settling what is ambiguous or else refusing it."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -29,6 +30,7 @@ from pipeline.settings import Settings
 CATEGORIES = 10_000  # with more labels than this, a pandas category is slow to build
 OPTIONS = {"number": "--decimal", "date": "--date-order"}
 UNUSUAL_MARK: dict[str | None, str] = {",": "comma", ";": "point"}  # by separator
+_SHORT_DATE = re.compile(r" *(\d\d)[-/.]\d\d[-/.](\d\d)(?!\d)")
 _CHOICES = {
     "number": "--decimal point or --decimal comma",
     "date": "--date-order dmy or --date-order mdy",
@@ -66,7 +68,8 @@ class Parser:
     target: str | None = None
     codes: Collection[str] = ()  # columns whose values name things, however they look
     levels: Collection[str] = ()  # the model's categories
-    rows_before: int = 0
+    rows_before: int = 0  # in earlier batches of a stream
+    shown_before: Collection[str | None] = ()  # the conventions that they proved
 
     def gatherer(self, name: str, rows: int = 0) -> Gathered:
         kind = self.known[name]["type"] if name in self.known else None
@@ -92,7 +95,7 @@ class Parser:
         return {name: parsed[name] for name in order}
 
     def _witnessed(self, parsed: Mapping[str, Parsed]) -> Witnessed:
-        witnessed = Witnessed()
+        witnessed = Witnessed(set(self.shown_before))
         for name, column in parsed.items():
             if column.proved:
                 kind, convention = column.reading["type"], column.reading["convention"]
@@ -147,6 +150,8 @@ class Parser:
     ) -> Parsed:
         reading, kind = guess.reading, guess.reading["type"]
         cells = guess.cells or distinct.read(reading)
+        if kind == "date" and not (name in self.known or self._given(kind)):
+            self._refuse_year_first(name, distinct)
         shown = column.shown | conventions_shown(cells)
         proved = len(shown) == 1
         assumed = not proved and bool(column.dotted or any(map(is_ambiguous, cells)))
@@ -180,22 +185,35 @@ class Parser:
         values[distinct.rows] = np.array(found, np.float64)[distinct.codes]
         values = without_codes(values, reading)
         if kind == "date":
-            values = values.astype("datetime64[us]")
+            values = _moments(values)
         else:
             self._require_finite(name, values)
         return Parsed(values, reading, guess.note, proved, assumed)
+
+    def _refuse_year_first(self, name: str, distinct: Distinct) -> None:
+        """24-01-31 reads well as a day in 2031, but days vary more than years do."""
+        matches = map(_SHORT_DATE.match, distinct.cells.to_pylist())
+        parts = {at: match.groups() for at, match in enumerate(matches) if match}
+        firsts, lasts = ({part[end] for part in parts.values()} for end in (0, 1))
+        if len(firsts) < len(lasts) and max(lasts) <= "31":
+            raise PipelineError(
+                f"{self._place(name, distinct, next(iter(parts)))}, which may start with the year. "
+                f"If so, write years in full; if not, give {_CHOICES['date']}."
+            )
 
     def _may_group(self, name: str, column: Gathered) -> bool:
         """Whether 1.234 may be a thousand and more. Semicolons come with decimal commas."""
         if self._settled(name) == "comma":
             return True
-        if self.separator in (None, ",", " "):
+        if self.separator in (None, ",", " ", "  "):
             return False
         whole = column.values == np.round(column.values)
         return self.separator == ";" or whole.mean() > 0.05
 
     def _require_finite(self, name: str, values: np.ndarray) -> None:
-        if name in self.strict and (beyond := (values > LARGEST) | (values < -LARGEST)).any():
+        if name not in self.strict or -LARGEST <= values.min() <= values.max() <= LARGEST:
+            return
+        if (beyond := (values > LARGEST) | (values < -LARGEST)).any():  # else there were gaps
             row = int(beyond.argmax())
             raise PipelineError(
                 f"{self._row(name, row)} holds {values[row]:g}, which is too large to compute "
@@ -209,16 +227,25 @@ class Parser:
         return f"column {quoted(name)} of {self.table}, in row {self.rows_before + row + 1:,},"
 
 
+def _moments(values: np.ndarray) -> np.ndarray:
+    """Microseconds as datetime64. NumPy's direct cast is several times slower."""
+    with np.errstate(invalid="ignore"):
+        moments = values.astype(np.int64).view("datetime64[us]")
+    moments[np.isnan(values)] = np.datetime64("NaT", "us")
+    return moments
+
+
 def _categories(column: Gathered, distinct: Distinct, reading: Reading) -> Any:
     """Folded text. Batches that happened to hold only numbers or dates are spelt out again."""
-    if column.type in OPTIONS:
+    codes, spellings = distinct.codes, distinct.cells
+    if len(codes) < column.rows:
         codes, plain = pd.factorize(column.values)
-    else:
-        codes, plain = np.full(column.rows, -1, np.int32), np.empty(0)
-    codes[distinct.rows] = len(plain) + distinct.codes
-    as_plain = reading_of(column.type, [])
-    respelt = pa.array([level_of(value, as_plain) for value in plain], pa.string())
-    named = labels(pa.concat_arrays([respelt, distinct.cells]), reading)
+        codes[distinct.rows] = len(plain) + distinct.codes
+        respelt = [level_of(value, reading_of(column.type, [])) for value in plain]
+        spellings = pa.concat_arrays([pa.array(respelt, pa.string()), spellings])
+    named = labels(spellings, reading)
     if len(named) > CATEGORIES:
         return pd.array(named.take(pa.array(codes, mask=codes < 0)), dtype="str")
-    return pd.Categorical(pd.array(named, dtype="str")).take(codes, allow_fill=True)
+    folded = pd.Categorical(pd.array(named, dtype="str"))
+    places = np.append(folded.codes, folded.codes.dtype.type(-1)).take(codes)
+    return pd.Categorical.from_codes(places, dtype=folded.dtype, validate=False)

@@ -76,7 +76,7 @@ def _inputs(source: Source, plan: Plan, settings: Settings) -> Iterator[tuple[Ba
         for ours, theirs in found.items():
             columns[ours].add(batch[place_of[theirs]])
         parsed = parser.parse(columns)
-        known = dict(parser.known)
+        known, shown = dict(parser.known), set(parser.shown_before)
         for name, column in parsed.items():
             kind, convention = column.reading["type"], column.reading["convention"]
             if column.proved or column.assumed:
@@ -87,11 +87,14 @@ def _inputs(source: Source, plan: Plan, settings: Settings) -> Iterator[tuple[Ba
                         f"{parser.rows_before:,} how it is to be read. "
                         f"Give {OPTIONS[kind]} {convention}."
                     )
+            if column.proved:
+                shown.add(convention)
             if column.assumed:
                 assumed[name] = convention or "point"
         frame = pd.DataFrame({name: column.values for name, column in parsed.items()}, copy=False)
         yield batch, frame
-        parser = replace(parser, known=known, rows_before=parser.rows_before + len(frame))
+        rows = parser.rows_before + len(frame)
+        parser = replace(parser, known=known, rows_before=rows, shown_before=shown)
 
 
 def _carried(source: Source, batch: Batch, added: list[str]) -> dict[str, pa.Array]:

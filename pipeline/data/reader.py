@@ -98,16 +98,17 @@ def _parse(source: Source, parser: Parser) -> dict[str, Parsed]:
 
 def _labelled(table: str, parsed: dict[str, Parsed], target: str, kept: Collection[str]) -> Table:
     labelled = _require_target(table, parsed[target], target)
-    filled = np.zeros_like(labelled)
+    has_gaps = not labelled.all()
+    filled = labelled.copy()
     readings = {name: column.reading for name, column in parsed.items()}
     notes = {name: column.note for name, column in parsed.items() if column.note}
     columns = {}
     for name in readings:
         values = parsed.pop(name).values  # one column at a time is held twice
-        present = ~pd.isna(values)
-        filled |= present
-        if present.any() or name in kept:
-            columns[name] = values if labelled.all() else values[labelled]
+        if has_gaps:
+            filled |= ~pd.isna(values)
+        if name in kept or not (pd.isna(values[0]) and pd.isna(values).all()):
+            columns[name] = values[labelled] if has_gaps else values
     frame = pd.DataFrame(columns, copy=False)
     _refuse_sum(table, target, frame[target].to_numpy())
     rows = int(filled.sum())

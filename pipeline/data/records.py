@@ -27,6 +27,11 @@ def read_records(table: str, file: TextFile, settings: Settings) -> Source:
         keys |= dict.fromkeys(record)
         count += 1
         require_columns(len(keys), table)
+    if count == 1 and keys and all(isinstance(each, dict | list) for each in record.values()):
+        raise PipelineError(
+            f"{table} is JSON by columns. Write one object a row, as pandas does with "
+            'orient="records".'
+        )
     rows = ([record.get(key) for key in keys] for record in _records(table, file, settings))
     return Source(table, list(keys), batched(rows, len(keys)), count)
 
@@ -53,7 +58,7 @@ def _without_remarks(text: Iterable[str]) -> Iterator[str]:
 
 
 def _objects(table: str, line: Line) -> list[dict[str, Any]]:
-    number = line.number
+    number, fault = line.number, ""
     try:
         found = json.loads(line.cells[0].rstrip().removesuffix(","))
         objects = found if isinstance(found, list) else [found]
@@ -61,7 +66,9 @@ def _objects(table: str, line: Line) -> list[dict[str, Any]]:
             return objects
     except (ValueError, RecursionError) as error:
         number += getattr(error, "lineno", 1) - 1
+        if isinstance(error, json.JSONDecodeError):
+            fault = f" (at character {error.colno}: {error.msg})"
     raise PipelineError(
-        f"line {number} of {table} is not a JSON object. Write one object a line, or one array "
-        "of objects."
+        f"line {number} of {table} is not a JSON object{fault}. Write one object a line, or "
+        "one array of objects, with no comma before a closing bracket."
     )

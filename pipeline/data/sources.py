@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -27,7 +27,7 @@ from pipeline.data.workbook import read_workbook
 from pipeline.errors import PipelineError
 from pipeline.settings import Settings
 
-Input = Path | str | pd.DataFrame
+Input: TypeAlias = Path | str | pd.DataFrame
 
 STANDARD_INPUT = "-"
 PARQUET = b"PAR1"

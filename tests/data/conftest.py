@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import pytest
+
+from pipeline.data.reader import read_table
+from pipeline.settings import Settings
+
+
+@pytest.fixture
+def read():
+    """Reads text, bytes or a frame as a table whose target is y, unless an option says otherwise."""
+
+    def read(content, name="table.csv", **options):
+        if isinstance(content, str | bytes):
+            Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+            content = Path(name)
+        return read_table(content, Settings(**{"target": "y", **options}))
+
+    return read
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """So that a few thousand rows cross the borders that a real file meets after 50,000."""
+    monkeypatch.setattr("pipeline.data.delimited.BLOCK", 1 << 14)
+    monkeypatch.setattr("pipeline.data.batches.CELLS_AT_ONCE", 1)
