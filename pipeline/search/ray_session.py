@@ -31,7 +31,7 @@ def connected(address: str) -> Iterator[None]:
     with ExitStack() as stack:
         variables = {"RAY_USAGE_STATS_ENABLED": os.environ.get("RAY_USAGE_STATS_ENABLED", "0")}
         if address == "local":
-            variables |= stack.enter_context(_quiet_home())
+            variables |= stack.enter_context(quiet_home())
         stack.callback(ray.shutdown)
         try:
             _knock(address)
@@ -66,7 +66,7 @@ def _knock(address: str) -> None:
 
 
 @contextmanager
-def _quiet_home() -> Iterator[dict[str, str]]:
+def quiet_home() -> Iterator[dict[str, str]]:
     """Variables for starting a head node that calls nobody.
 
     Even with usage statistics off, it asks the metadata services of three clouds where it is

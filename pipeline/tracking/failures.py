@@ -1,6 +1,5 @@
 """What went wrong with the store, in one line, and whether waiting could mend it."""
 
-import errno
 import re
 import sqlite3
 
@@ -26,9 +25,8 @@ class AwayError(StoreError):
 
 def explain(error: Exception, address: str) -> StoreError | None:
     """The error to show for one that a call to the store raised; None for a fault of ours."""
-    import requests
     from mlflow.exceptions import MlflowException
-    from sqlalchemy.exc import OperationalError, SQLAlchemyError
+    from sqlalchemy.exc import SQLAlchemyError
 
     if not isinstance(error, MlflowException | SQLAlchemyError | sqlite3.Error | OSError):
         return None
@@ -42,17 +40,16 @@ def explain(error: Exception, address: str) -> StoreError | None:
         return known[code](f"{_one_line(error, address)}, in the MLflow store {uri}.")
 
     reason = _one_line(chain[-1], address)
-    if "disk is full" in reason or getattr(chain[-1], "errno", 0) in (errno.ENOSPC, errno.EDQUOT):
+    if re.search("disk is full|No space left|quota exceeded", reason):
         return StoreError(f"no disk space is left for the MLflow store {uri}. Free some.")
-    network = requests.exceptions
-    dropped = (network.ConnectionError, network.Timeout, network.ChunkedEncodingError)
+    if re.search("must be in the 'active' state. Current state is deleted", reason):
+        return StoreError(
+            f"the run, or its experiment, was deleted from the MLflow store {uri}. "
+            "Restore it, or choose another with --experiment."
+        )
     # SQLite has no connection to lose: of its operational errors, only a lock passes.
-    database = not uri.startswith("sqlite:") or "is locked" in reason
-    if any(
-        isinstance(each, (*dropped, network.RetryError))
-        or (database and isinstance(each, OperationalError))
-        for each in chain
-    ):
+    can_pass = not uri.startswith("sqlite:") or "is locked" in reason
+    if can_pass and any(map(_is_outage, chain)):
         return AwayError(
             f"the MLflow store {uri} is not available ({reason}). "
             "Check that it is running, and that MLFLOW_TRACKING_URI is right."
@@ -64,6 +61,19 @@ def explain(error: Exception, address: str) -> StoreError | None:
         )
     return StoreError(
         f"the MLflow store {uri} failed ({reason}). Mend that, or set MLFLOW_TRACKING_URI."
+    )
+
+
+def _is_outage(error: BaseException) -> bool:
+    """Of the network, of the database, or of what lies behind a server or a proxy."""
+    from requests import exceptions as network
+    from sqlalchemy.exc import OperationalError
+
+    dropped = (network.ConnectionError, network.Timeout, network.ChunkedEncodingError)
+    return (
+        isinstance(error, (*dropped, network.RetryError, OperationalError))
+        or getattr(error, "error_code", 0) in ("TEMPORARILY_UNAVAILABLE", "REQUEST_LIMIT_EXCEEDED")
+        or bool(re.search(r"error code 50[234] |^(429 Client|50[234] Server) Error", str(error)))
     )
 
 

@@ -178,7 +178,7 @@ def test_an_experiment_that_is_deleted_is_named(server, data, cli):
     def delete():
         client.delete_experiment(client.get_experiment_by_name("gone").experiment_id)
 
-    with pytest.raises(PipelineError, match="deleted"):
+    with pytest.raises(PipelineError, match="its experiment, was deleted"):
         run_with(once("Searching", delete), data, experiment="gone")
     assert 'the experiment "gone" was deleted' in cli("run", data, *options(experiment="gone")).err
 

@@ -7,6 +7,7 @@ import socket
 import sqlite3
 import threading
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -72,6 +73,23 @@ def test_a_server_that_is_down_is_named_without_its_password(monkeypatch, closed
         open_store()
     assert "hush" not in str(raised.value)
     assert raised.value.__suppress_context__
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [(429, "not available"), (502, "not available"), (503, "not available"), (401, "refused")],
+)
+def test_a_proxy_with_no_server_behind_it_is_worth_waiting_for(monkeypatch, status, message):
+    class Proxy(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_error(status)
+
+    with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{proxy.server_port}")
+        with pytest.raises(PipelineError, match=message):
+            open_store()
 
 
 def test_what_was_made_before_its_answer_was_lost_is_not_made_again(client):

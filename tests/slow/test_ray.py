@@ -1,0 +1,215 @@
+"""Cohorts on a Ray cluster of two one-core nodes, on loopback."""
+
+import importlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+import pytest
+
+from tests import tables
+from tests.search.records import (
+    all_runs,
+    assert_in_step,
+    assert_predicts,
+    load_study,
+    options,
+    statuses,
+)
+from tests.slow.conftest import LONGEST_WAIT, LOOPBACK, free_port, kill_family, wait_until
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not find_spec("ray"), reason="needs Ray")]
+
+# Ray reads this as it is imported, and then listens on loopback alone.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+
+LAYERS = """
+import torch
+
+class Line(torch.nn.Linear):
+    pass
+"""
+
+# On a worker, it signs in with its node and process, and does `then` before it trains.
+NETWORK = """
+import os, pathlib, signal, sys, time
+import ray
+from {name}_layers import Line
+
+FOLDER = pathlib.Path({folder!r})
+
+def build(inputs):
+    if os.getpid() != {driver}:
+        import pipeline
+        libraries = sorted({{"mlflow", "optuna"}} & set(sys.modules))
+        node = ray.get_runtime_context().get_node_id()
+        (FOLDER / f"{{node}}.{{os.getpid()}}").write_text(f"{{pipeline.__file__}} {{libraries}}")
+        {then}
+    return Line(inputs, 1)
+"""
+MEET = """for _ in range(1800):
+            if len({path.stem for path in FOLDER.iterdir()}) == 2:
+                break
+            time.sleep(0.1)
+        else:
+            raise TimeoutError("the other node never came")"""
+DIE_ONCE = """try:
+            (FOLDER / "died").touch(exist_ok=False)
+            os.kill(os.getpid(), signal.SIGKILL)
+        except FileExistsError:
+            pass"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    from pipeline.search.ray_session import quiet_home
+
+    address, nodes = f"{LOOPBACK}:{free_port()}", []
+    # A short folder, since it holds sockets.
+    with quiet_home() as home, TemporaryDirectory(prefix="ray-") as folder:
+        head = ["--head", f"--port={address.split(':')[1]}", "--include-dashboard=false"]
+        head += ["--disable-usage-stats", f"--temp-dir={folder}"]
+        try:
+            for role in (head, [f"--address={address}"]):
+                log = Path(folder, f"node-{len(nodes)}.log")
+                with log.open("w") as output:
+                    command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block"]
+                    command += ["--num-cpus=1", "--object-store-memory=100000000"]
+                    command += [f"--node-ip-address={LOOPBACK}", *role]
+                    command += ["--min-worker-port=0", "--max-worker-port=0"]
+                    command += ["--dashboard-agent-listen-port=0"]
+                    variables = os.environ | home | {"PYTHONUNBUFFERED": "1"}
+                    nodes.append(
+                        subprocess.Popen(
+                            command, stdout=output, stderr=output, cwd=folder, env=variables
+                        )
+                    )
+                wait_until(lambda: "runtime started" in log.read_text() or nodes[-1].poll())  # noqa: B023
+                assert nodes[-1].poll() is None, log.read_text()
+            yield address
+        finally:
+            for node in reversed(nodes):
+                kill_family(node)
+
+
+@pytest.fixture
+def data():
+    return tables.save(tables.line())
+
+
+@pytest.fixture
+def signatures(tmp_path):
+    (folder := tmp_path / "signatures").mkdir()
+    return folder
+
+
+@pytest.fixture
+def own_network(signatures, monkeypatch, request):
+    """Two modules that exist only in the driver's memory."""
+
+    def write(then):
+        name, folder = f"net_{request.node.name}", Path("own").absolute()
+        folder.mkdir()
+        source = NETWORK.format(name=name, folder=str(signatures), driver=os.getpid(), then=then)
+        (folder / f"{name}.py").write_text(source)
+        (folder / f"{name}_layers.py").write_text(LAYERS)
+        with monkeypatch.context() as patch:
+            patch.syspath_prepend(folder)
+            importlib.import_module(name)
+        folder.rename("gone")
+        return f"{name}:build"
+
+    return write
+
+
+def test_a_search_on_ray_finds_what_one_here_finds(cluster, data, cli, client):
+    there = cli("run", data, *options(ray=cluster, study="there", name="line"), "--json").json
+    study = load_study("there")
+    assert_in_step(study, client, 6)
+    assert_predicts("models:/line@champion")
+    here = cli("train", data, "--from", f"runs:/{there['run_id']}", "--json").json
+    assert here["metrics"]["test_rmse"] == pytest.approx(there["metrics"]["test_rmse"], rel=1e-5)
+
+
+def test_two_nodes_train_at_once_a_network_whose_module_they_lack(
+    cluster, data, cli, client, own_network, signatures
+):
+    result = cli("run", data, *options(ray=cluster, model=own_network(MEET)), "--json").json
+    assert_in_step(load_study(result["study"]), client, 6)
+    assert_predicts(result["model_uri"])
+    assert len({path.stem for path in signatures.iterdir()}) == 2
+    for path in signatures.iterdir():
+        package, libraries = path.read_text().split(" ", 1)
+        assert "runtime_resources" in package  # the driver's copy, not one that was installed
+        assert libraries == "[]"
+
+
+def test_a_killed_worker_costs_only_its_wave(cluster, data, cli, client, own_network, signatures):
+    result = cli("tune", data, *options(ray=cluster, model=own_network(DIE_ONCE)), "--json").json
+    assert (signatures / "died").exists()
+    study = load_study(result["study"])
+    assert len(study.trials) == 6
+    assert_in_step(study, client, 6)
+
+
+def test_a_task_that_fails_is_reported_in_one_line(cluster, data, cli, client, own_network):
+    outcome = cli("tune", data, *options(ray=cluster, model=own_network("import absent_here")))
+    assert (outcome.status, outcome.err.count("\n")) == (1, 1)
+    assert "No module named 'absent_here'" in outcome.err
+    assert set(statuses(client, "trial")) == {"KILLED"}
+
+
+def test_variants_share_one_connection(cluster, data, cli, client, monkeypatch):
+    import ray
+
+    connect, connections = ray.init, []
+    monkeypatch.setattr(ray, "init", lambda *a, **k: connections.append(connect(*a, **k)))
+    Path("study.toml").write_text('optimizer = ["sgd", "adam"]')
+    result = cli("run", data, "--config=study.toml", *options(ray=cluster), "--json").json
+    assert (len(result["variants"]), len(connections)) == (2, 1)
+    assert not ray.is_initialized()
+
+
+def test_a_cluster_that_will_not_do_is_refused_before_any_run(cluster, data, cli, client):
+    with socket.socket() as closed:
+        closed.bind((LOOPBACK, 0))
+        for command, given, message in [
+            ("run", {"ray": f"{LOOPBACK}:{closed.getsockname()[1]}"}, "Connection refused"),
+            ("tune", {"ray": "locl"}, "names no host and port"),
+            ("run", {"ray": cluster, "device": "cuda"}, "found no GPU"),
+        ]:
+            outcome = cli(command, data, *options(**given))
+            assert outcome.status == 1
+            assert message in outcome.err
+    assert not all_runs(client)
+    assert not Path("optuna.journal").exists()
+
+
+def test_a_local_cluster_stops_with_its_driver_and_the_search_goes_on(data, start, client):
+    command = ["tune", data, *options(ray="local", epochs=300), "--json"]
+    process, journal = start(*command), Path("optuna.journal")
+    wait_until(lambda: journal.exists() and journal.read_text().count("mlflow_run_id") > 3)
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(signal.SIGTERM)
+    _, err = process.communicate(timeout=LONGEST_WAIT)
+    assert (process.returncode, err.count("\n")) == (128 + signal.SIGTERM, 1), err
+    assert statuses(client, "stage") == {"KILLED": 1}
+    wait_until(lambda: not any(map(is_running, family)))
+
+    out, err = start(*command).communicate(timeout=LONGEST_WAIT)
+    assert err == ""
+    assert_in_step(load_study(json.loads(out)["study"]), client, 6)
+
+
+def is_running(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
