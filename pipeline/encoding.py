@@ -100,9 +100,9 @@ _TYPOGRAPHY = str.maketrans(
 _PLAIN_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?", re.ASCII)
 _QUANTITY = re.compile(
     rf"(?P<sign>[-+]?) ?(?P<before>{CURRENCY.pattern})? ?(?P<inner>-?)"
-    r"(?P<digits>[.,]?[0-9](?:[0-9.,]|[ '][0-9])*)(?P<exponent>e[-+]?[0-9]+)?"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,]|[ '][0-9])*)(?P<exponent>e[-+]?[0-9]+)?(?P<behind>-?)"
     rf" ?(?P<after>{CURRENCY.pattern}|[%‰]|°[cf]?|[^\W\d_]{{1,12}}(?:/[a-z]+)?(?:\^[23])?)?"
-    r"(?P<trailing>-?)"
+    r"(?P<last>-?)"
 )
 _SIGN = rf"(?:{CURRENCY.pattern}|%)?"
 _BRACKETED = re.compile(rf"({_SIGN}) ?\( ?(.+?) ?\) ?({_SIGN})")
@@ -201,7 +201,14 @@ def _columns(plan: Plan, frame: pd.DataFrame) -> list[Any]:
         for name in names:
             if [str(key) for key in given].count(name) > 1:
                 raise ValueError(f'two columns are named "{name}". Leave one out.')
-    return [frame[keys[name]].values for name in names]
+    return [_array(frame[keys[name]]) for name in names]
+
+
+def _array(series: pd.Series) -> Any:
+    if isinstance(series.dtype, np.dtype):
+        return series.values
+    is_zoned = isinstance(series.dtype, pd.DatetimeTZDtype)
+    return series.to_numpy("datetime64[us]") if is_zoned else series.array  # in UTC
 
 
 def _fill_quantity(out: np.ndarray, column: Column, cells: Any) -> None:
@@ -364,8 +371,8 @@ def read_number(text: str) -> Cell:
             return _certain(float(text))
         seconds = _seconds(text)
         return _UNREADABLE if seconds is None else _certain(seconds, CLOCK)
-    sign, before, inner, digits, exponent, after, trailing = match.groups("")
-    minuses = bool(bracketed) + (sign + inner + trailing).count("-")
+    sign, before, inner, digits, exponent, behind, after, last = match.groups("")
+    minuses = bool(bracketed) + (sign + inner + behind + last).count("-")
     if minuses > 1:
         return _UNREADABLE
     meanings = {}

@@ -31,9 +31,10 @@ CATEGORIES = 10_000  # with more labels than this, a pandas category is slow to 
 OPTIONS = {"number": "--decimal", "date": "--date-order"}
 UNUSUAL_MARK: dict[str | None, str] = {",": "comma", ";": "point"}  # by separator
 _SHORT_DATE = re.compile(r" *(\d\d)[-/.]\d\d[-/.](\d\d)(?!\d)")
+CONVENTIONS = {"number": ("point", "comma"), "date": ("dmy", "mdy")}
 _CHOICES = {
-    "number": "--decimal point or --decimal comma",
-    "date": "--date-order dmy or --date-order mdy",
+    kind: " or ".join(f"{option} {each}" for each in CONVENTIONS[kind])
+    for kind, option in OPTIONS.items()
 }
 
 
@@ -52,10 +53,10 @@ class Parsed:
 
 @dataclass(frozen=True)
 class Witnessed:
-    """The conventions that a table's columns prove; by type, those new to the model."""
+    """The conventions that a table's columns prove, and those of them that surprise the model."""
 
     shown: set[str | None] = field(default_factory=set)
-    unexpected: dict[str, set[str | None]] = field(default_factory=dict)
+    unexpected: set[str | None] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -94,14 +95,24 @@ class Parser:
                 parsed[name] = replace(column, reading={**column.reading, "convention": convention})
         return {name: parsed[name] for name in order}
 
+    def after(self, parsed: Mapping[str, Parsed], rows: int) -> "Parser":
+        """The parser for the next batch of a stream."""
+        readings = {name: column.reading for name, column in parsed.items()}
+        return replace(
+            self,
+            known={**self.known, **{k: v for k, v in readings.items() if v["convention"]}},
+            rows_before=self.rows_before + rows,
+            shown_before=self._witnessed(parsed).shown,
+        )
+
     def _witnessed(self, parsed: Mapping[str, Parsed]) -> Witnessed:
         witnessed = Witnessed(set(self.shown_before))
         for name, column in parsed.items():
             if column.proved:
-                kind, convention = column.reading["type"], column.reading["convention"]
+                convention = column.reading["convention"]
                 witnessed.shown.add(convention)
                 if convention != self._settled(name):
-                    witnessed.unexpected.setdefault(kind, set()).add(convention)
+                    witnessed.unexpected.add(convention)
         return witnessed
 
     def _settled(self, name: str) -> str | None:
@@ -114,8 +125,9 @@ class Parser:
         """For a column that shows none: the user's, the other columns', or else the model's."""
         if given := self._given(kind):
             return given
-        if len(others := witnessed.unexpected.get(kind, set())) == 1:
-            return next(iter(others))
+        shown = witnessed.shown & set(CONVENTIONS.get(kind, ()))
+        if len(shown) == 1 and shown <= witnessed.unexpected:
+            return shown.pop()
         settled = self._settled(name)
         foreign = settled == UNUSUAL_MARK.get(self.separator) and settled not in witnessed.shown
         return None if foreign else settled

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,12 +14,14 @@ from pipeline.data.batches import Batch, Source, checked_batches
 from pipeline.data.cells import as_text
 from pipeline.data.names import quoted, require_names
 from pipeline.data.output import write_file, write_stream
-from pipeline.data.parsing import OPTIONS
+from pipeline.data.parsing import OPTIONS, Parsed, Parser
 from pipeline.data.reader import parser_for_model
 from pipeline.data.sources import STANDARD_INPUT, Input, open_source
 from pipeline.encoding import Plan
 from pipeline.errors import PipelineError
 from pipeline.settings import Settings
+
+WITNESSES = 200  # rows
 
 
 def write_predictions(
@@ -68,33 +69,35 @@ def _is_same_file(source: Input, output: Path) -> bool:
 def _inputs(source: Source, plan: Plan, settings: Settings) -> Iterator[tuple[Batch, pd.DataFrame]]:
     """Each batch, with the model's columns parsed. What one batch settles holds for the next."""
     found = require_names([column["name"] for column in plan["columns"]], source.names, source.name)
-    place_of = {name: place for place, name in enumerate(source.names)}
+    renamed = {theirs: ours for ours, theirs in found.items()}
+    names = [renamed.get(name, name) for name in source.names]
     parser = parser_for_model(source, plan, settings)
-    assumed: dict[str, str | None] = {}
+    assumed: dict[str, str] = {}
     for batch in checked_batches(source, parser.levels):
-        columns = {name: parser.gatherer(name) for name in found}
-        for ours, theirs in found.items():
-            columns[ours].add(batch[place_of[theirs]])
+        columns = {}
+        for name, cells in zip(names, batch, strict=True):
+            # The first cells of the other columns may show the decimal mark or the order of dates.
+            if name in found or not parser.rows_before:
+                columns[name] = parser.gatherer(name)
+                columns[name].add(cells if name in found else cells[:WITNESSES])
         parsed = parser.parse(columns)
-        known, shown = dict(parser.known), set(parser.shown_before)
-        for name, column in parsed.items():
-            kind, convention = column.reading["type"], column.reading["convention"]
-            if column.proved or column.assumed:
-                known[name] = column.reading
-                if assumed.get(name, convention or "point") != (convention or "point"):
-                    raise PipelineError(
-                        f"column {quoted(name)} of {source.name} shows only after row "
-                        f"{parser.rows_before:,} how it is to be read. "
-                        f"Give {OPTIONS[kind]} {convention}."
-                    )
-            if column.proved:
-                shown.add(convention)
-            if column.assumed:
-                assumed[name] = convention or "point"
-        frame = pd.DataFrame({name: column.values for name, column in parsed.items()}, copy=False)
-        yield batch, frame
-        rows = parser.rows_before + len(frame)
-        parser = replace(parser, known=known, rows_before=rows, shown_before=shown)
+        for name in found:
+            _require_steady(parser, name, parsed[name], assumed)
+        yield batch, pd.DataFrame({name: parsed[name].values for name in found}, copy=False)
+        parser = parser.after(parsed, len(batch[0]))
+
+
+def _require_steady(parser: Parser, name: str, column: Parsed, assumed: dict[str, str]) -> None:
+    """Earlier rows are already predicted, by the conventions in `assumed`, which this extends."""
+    convention = column.reading["convention"] or "point"
+    if (column.proved or column.assumed) and assumed.get(name, convention) != convention:
+        raise PipelineError(
+            f"column {quoted(name)} of {parser.table} shows only after row "
+            f"{parser.rows_before:,} how it is to be read. "
+            f"Give {OPTIONS[column.reading['type']]} {convention}."
+        )
+    if column.assumed:
+        assumed[name] = convention
 
 
 def _carried(source: Source, batch: Batch, added: list[str]) -> dict[str, pa.Array]:

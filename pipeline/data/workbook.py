@@ -4,7 +4,7 @@ from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetTypeEnum
 
 from pipeline.data.batches import Source, batched
 from pipeline.data.layout import (
@@ -55,8 +55,18 @@ def _sheet_names(table: str, names: list[str], typed: str | None) -> list[str]:
     return [name]
 
 
-def _lines(book: CalamineWorkbook, sheet: str, settings: Settings) -> list[Line]:
-    rows = enumerate(book.get_sheet_by_name(sheet).to_python(skip_empty_area=False), 1)
+def _lines(book: CalamineWorkbook, name: str, settings: Settings) -> list[Line]:
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # OpenDocument
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+    grid = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in merged:
+        if left == right and top < len(grid) and left < len(grid[top]):
+            for row in grid[top + 1 : bottom + 1]:  # a cell merged downwards is meant for each
+                row[left] = grid[top][left]
+    rows = enumerate(grid, 1)
     from_header = islice(rows, (settings.header or 1) - 1, None)
     lines = (Line(*row) for row in from_header if not all(map(is_blank, row[1])))
     return list(without_skipped(lines, settings.skip_lines))

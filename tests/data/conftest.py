@@ -8,7 +8,7 @@ from pipeline.settings import Settings
 
 @pytest.fixture
 def read():
-    """Reads text, bytes or a frame as a table whose target is y, unless an option says otherwise."""
+    """Reads text, bytes or a frame as a table, by default with the target y."""
 
     def read(content, name="table.csv", **options):
         if isinstance(content, str | bytes):

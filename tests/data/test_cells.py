@@ -114,7 +114,7 @@ def test_a_few_words_among_numbers_are_gaps_and_are_pointed_out(read):
 
 
 def test_numbers_with_too_many_words_are_refused_or_pointed_out(read):
-    with pytest.raises(PipelineError, match='"word 0".*--na-value'):
+    with pytest.raises(PipelineError, match=r'"word 0".*--na-value'):
         read(column(*range(400), *(f"word {at}" for at in range(30))))
     table = read(column(*[1, 2] * 10, *["3+"] * 8))
     assert set(table.frame["x"]) == {"1", "2", "3+"}
@@ -131,7 +131,7 @@ def test_a_code_for_a_gap_is_found_however_it_is_spelt(read):
 
 @pytest.mark.parametrize("cell", ["inf", "-Infinity", "1e39"])
 def test_a_number_beyond_float32_is_refused_unless_dropped(read, cell):
-    with pytest.raises(PipelineError, match="row 2.*too large"):
+    with pytest.raises(PipelineError, match=r"row 2.*too large"):
         read(column("", cell))
     assert len(read(column("", cell), drop=("x",)).frame) == 2
 

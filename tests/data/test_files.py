@@ -59,6 +59,13 @@ def test_a_file_as_saved_holds_the_clean_table(read, how):
     assert (table.rows_read, table.notes) == (3, {})
 
 
+def test_a_cell_merged_downwards_holds_for_each_row(read):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(data=[["x", "town", "y"], *VALUES])))
+    book["data"].merge_cells("B3:B4")
+    book.save("merged.xlsx")
+    assert read(Path("merged.xlsx")).frame.to_dict("records") == RECORDS
+
+
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(CLEAN.encode()))))
     assert read_table("-", Settings(target="y")).frame.to_dict("records") == RECORDS

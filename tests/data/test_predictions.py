@@ -62,10 +62,12 @@ def numbers(rows):
         ("grade,x\ngood,1\ngood,2\nAverage,3\n", [1, 2, 3]),
         ('grade,x\ngood,"1,234"\n', [1234]),
         ("grade;x\ngood;1.234\ngood;2,5\n", [1234, 2.5]),
+        ('grade,x,unused\ngood,1.234,"2,5"\n', [1234]),
+        ('grade,x,unused,y\ngood,1.234,"2,5",0.5\n', [1.234]),
     ],
 )
 def test_one_prediction_for_each_row(predict, text, expected):
-    assert numbers(predict(text)) == expected
+    assert numbers(predict(text)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -135,6 +137,10 @@ class TestStreaming:
                 predict(LONG + "good,big\n", where, stream=stream)
         assert (output.read_text(), stream.getvalue()) == ("earlier", b"")
         assert {path.name for path in Path().iterdir()} == {"table.csv", "new.csv", "out.csv"}
+
+    def test_what_the_first_batch_shows_holds_for_the_last(self, predict):
+        text = "grade\tx\tunused\n" + "good\t1\t2,5\n" * 6000 + "good\t1.234\t\n"
+        assert numbers(predict(text))[-1] == 1234
 
     def test_a_convention_that_shows_late_is_not_applied_to_half_the_file(self, predict):
         text = "grade\tx\n" + "good\t1.234\n" * 6000 + "good\t2,5\n"

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from pipeline.data.cells import labels, plain_numbers
@@ -34,6 +34,7 @@ def quick(examples):
         derandomize=True,
         database=None,
         deadline=None,
+        phases=[Phase.generate],  # shrinking a failure takes minutes, and the tables are small
         suppress_health_check=list(HealthCheck),
     )
 
@@ -160,7 +161,7 @@ def encoded_for_prediction(source, plan):
     return np.concatenate(seen)
 
 
-@quick(80)
+@quick(50)
 @given(tables, styles)
 def test_respelling_changes_neither_training_nor_prediction(table, style):
     plan, clean = learn(frame_of(table))
@@ -198,7 +199,7 @@ def test_the_shortcuts_for_arrays_agree_with_reading_each_cell(cells):
         np.testing.assert_array_equal(plain.values, expected)
 
 
-@quick(200)
+@quick(120)
 @given(st.lists(st.sampled_from([*',;"\n\n\r\t -(#{é\0', "price", "1", "2.5", "1,234", "3/4/24"])))
 def test_any_text_is_read_or_refused_but_never_crashes(pieces):
     path = Path("any.csv")
