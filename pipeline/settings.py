@@ -15,7 +15,7 @@ from pipeline.errors import PipelineError, suggest
 
 MODELS = ("tabular", "mlp", "linear")
 SCALERS = ("none", "max", "minmax", "standard", "robust")
-OPTIMIZERS = ("sgd", "adam", "adagrad")
+OPTIMIZERS = ("sgd", "adam", "adagrad", "soap")
 # What an experiment file may give a range for. The rate comes last: its range depends on the rest.
 SEARCHABLE = ("optimizer", "scaler", "width", "momentum", "weight_decay", "frequency_scale", "lr")
 
@@ -171,7 +171,7 @@ class Settings:
         "Train on the target's logarithm; the model undoes it.", choices=("none", "log"))
 
     optimizer: str | None = setting(TRAINING, str, None,
-        "Update rule. Default: adam.", choices=OPTIMIZERS)
+        "Update rule. Default: soap for tabular, else adam.", choices=OPTIMIZERS)
     lr: float | None = setting(TRAINING, float, None,
         "Learning rate. Default: searched.", above=0)
     momentum: float = setting(TRAINING, float, 0.0,

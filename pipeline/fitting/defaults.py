@@ -23,7 +23,7 @@ def resolve(settings: Settings, prepared: Prepared) -> Settings:
         hidden = (64, 64) if settings.model == "mlp" else None
         own = {"scaler": "standard", "schedule": "constant", "hidden": hidden}
     own |= {
-        "optimizer": "adam",
+        "optimizer": "soap" if settings.model == "tabular" else "adam",
         "weight_decay": 0.0,
         "batch_size": _batch_size(settings, rows, len(prepared.features)),
     }
@@ -58,7 +58,11 @@ def rates(settings: Settings, prepared: Prepared) -> Range:
     if settings.optimizer == "adagrad":
         return Range(3e-3, 1.0, extends=True)
     if settings.model == "tabular":
-        return Range(0.006, 0.02, extends=True)
+        return (
+            Range(0.02, 0.05, extends=True)
+            if settings.optimizer == "soap"
+            else Range(0.006, 0.02, extends=True)
+        )
     if settings.model == "linear":
         return Range(1e-3, 0.3, extends=True)
     return Range(2e-4, 0.05, extends=True)
@@ -89,6 +93,8 @@ def halving(settings: Settings, epochs: int) -> Halving:
 def _batch_size(settings: Settings, rows: int, inputs: int) -> int:
     if settings.model == "linear":
         size = rows if rows * inputs <= 100_000 else 1024
+    elif settings.optimizer in (None, "soap") and settings.model == "tabular":
+        size = 128 if rows < 4000 else 256 if rows < 20_000 else 512 if rows < 500_000 else 1024
     else:
         size = 64 if rows < 1500 else 128 if rows < 10_000 else 256 if rows < 500_000 else 1024
     # Even batches, so that no step rests on a few rows.
@@ -97,6 +103,8 @@ def _batch_size(settings: Settings, rows: int, inputs: int) -> int:
 
 def _epochs(settings: Settings, rows: int) -> int:
     steps_per_epoch = math.ceil(rows / (settings.batch_size or rows))
+    if settings.model == "tabular" and settings.optimizer == "soap":
+        return math.ceil(min(max(25 * steps_per_epoch, 400), 6000) / steps_per_epoch)
     most = 12_000 if settings.model == "tabular" else 6000
     return math.ceil(min(max(120 * steps_per_epoch, 1200), most) / steps_per_epoch)
 

@@ -3,19 +3,26 @@
 import numpy as np
 
 from pipeline.data.limits import require_memory
-from pipeline.data.split import Fold
+from pipeline.data.split import Fold, sample
 from pipeline.errors import PipelineError
 from pipeline.fitting.factories import own_network
 from pipeline.fitting.prepare import Prepared
+from pipeline.learning.batches import place
 from pipeline.learning.job import Member, Recipe
 from pipeline.learning.least_squares import noise_deviation
 from pipeline.learning.losses import Loss
-from pipeline.learning.networks import Network, Perceptron, Tabular
+from pipeline.learning.networks import Network, Perceptron, Weights
 from pipeline.learning.optimizers import Adagrad, Adam, Optimizer, Schedule, Sgd
+from pipeline.learning.scalers import RECIPE_SCALER
+from pipeline.learning.soap import Soap
+from pipeline.learning.tabular import Tabular
 from pipeline.learning.training import floats_per_member
+from pipeline.learning.trend import fit_trend
 from pipeline.settings import Settings
 
 MOST_WEIGHTS = 100_000_000
+MOST_EMBEDDED = 48  # numbers
+TREND_FLOATS = 2**20
 HUBER_DEVIATIONS = 1.345  # keeps 95% of least squares' efficiency on normal noise
 
 
@@ -40,7 +47,17 @@ def build_recipe(settings: Settings, prepared: Prepared) -> Recipe:
     )
 
 
-def build_member(settings: Settings, fold: Fold, number: int = 0) -> Member:
+def given_weights(recipe: Recipe, prepared: Prepared, fold: Fold) -> Weights:
+    """What a member of that fold has fitted before it trains."""
+    if not isinstance(recipe.network, Tabular):
+        return {}
+    rows = sample(fold.rows, max(TREND_FLOATS // (len(prepared.features) + 20), 4000))
+    x, y = place(prepared.dataset, recipe.scaler, "cpu").gather(rows)
+    fitted = fit_trend(x, y, recipe.loss, recipe.network.bias)
+    return {name: each.to(x) for name, each in fitted.items()}
+
+
+def build_member(settings: Settings, fold: Fold, given: Weights, number: int = 0) -> Member:
     assert settings.lr
     return Member(
         rows=fold.rows,
@@ -50,6 +67,7 @@ def build_member(settings: Settings, fold: Fold, number: int = 0) -> Member:
         momentum=settings.momentum if settings.optimizer == "sgd" else 0.0,
         weight_decay=settings.weight_decay or 0.0,
         frequency_scale=settings.frequency_scale or 1.0,
+        given=given,
     )
 
 
@@ -71,8 +89,8 @@ def check_size(settings: Settings, prepared: Prepared) -> None:
 def _network(settings: Settings, prepared: Prepared) -> Network:
     inputs, hidden = len(prepared.features), settings.hidden or ()
     if settings.model == "tabular":
-        numeric = tuple(number for number, each in enumerate(prepared.features) if each.numeric)
-        return Tabular(inputs, numeric, hidden, settings.bias)
+        clips = settings.scaler == RECIPE_SCALER
+        return Tabular(inputs, _embedded(prepared), hidden, settings.bias, clips)
     if ":" in settings.model:
         return own_network(settings.model, inputs)
     start = settings.initial_weights
@@ -84,11 +102,24 @@ def _network(settings: Settings, prepared: Prepared) -> Network:
     return Perceptron(inputs, hidden, settings.bias, start, settings.initial_bias)
 
 
+def _embedded(prepared: Prepared) -> tuple[int, ...]:
+    """The numbers or, of very many, those whose value or distance from the middle tells most."""
+    numeric = np.flatnonzero([feature.numeric for feature in prepared.features])
+    if len(numeric) > MOST_EMBEDDED:
+        rows = prepared.sample
+        x, y = prepared.matrix[np.ix_(rows, numeric)].astype(float), prepared.dataset.target[rows]
+        told = sum(((y - y.mean()) @ form / (form.std(0) + 1e-30)) ** 2 for form in (x, np.abs(x)))
+        numeric = np.sort(numeric[np.argsort(-told)[:MOST_EMBEDDED]])
+    return tuple(numeric.tolist())
+
+
 def _optimizer(settings: Settings) -> Optimizer:
     if settings.optimizer == "sgd":
         return Sgd(settings.dampening, settings.nesterov)
     if settings.optimizer == "adagrad":
         return Adagrad()
+    if settings.optimizer == "soap":
+        return Soap()
     return Adam((0.9, 0.95)) if settings.model == "tabular" else Adam()
 
 

@@ -3,20 +3,24 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from pipeline.data.drift import profile_inputs
-from pipeline.data.split import NO_ROWS, Fold
+from pipeline.data.split import NO_ROWS, Fold, sample
 from pipeline.errors import DivergedError
 from pipeline.fitting import defaults
 from pipeline.fitting.diagnosis import cure
 from pipeline.fitting.prepare import Prepared
-from pipeline.fitting.recipes import build_member, build_recipe
+from pipeline.fitting.recipes import build_member, build_recipe, given_weights
 from pipeline.fitting.tuning import with_values
+from pipeline.learning.batches import place
 from pipeline.learning.ensemble import Ensemble
 from pipeline.learning.intervals import Intervals
 from pipeline.learning.job import Job, Member, Outcome, Recipe
 from pipeline.learning.networks import Weights
+from pipeline.learning.tabular import Tabular
 from pipeline.learning.training import Progress
+from pipeline.learning.trend import follow_trend, trusted_share
 from pipeline.search.space import Values
 from pipeline.search.workers import Workers
 from pipeline.serving import Model
@@ -25,6 +29,7 @@ from pipeline.settings import Settings
 RETRIES = 3  # each at half the rate
 VALIDATING_MEMBERS = 2  # under --time
 ROWS_AT_ONCE = 2**16
+SHARE_FLOATS = 2**22
 
 
 @dataclass(frozen=True)
@@ -90,16 +95,28 @@ def _train(prepared: Prepared, settings: Settings, workers: Workers, progress: P
 
     refits = bool(settings.time and len(split.search.validation))
     folds = split.folds * (min(settings.folds, VALIDATING_MEMBERS) if refits else 1)
-    members = validating = [build_member(settings, fold, n) for n, fold in enumerate(folds)]
+    members = validating = [
+        build_member(settings, fold, given_weights(recipe, prepared, fold), number)
+        for number, fold in enumerate(folds)
+    ]
     first_share = len(folds) / (len(folds) + refits * settings.folds)
     outcomes = validated = run(members, 0, first_share)
     if refits:
         last_epoch = max(outcome.epoch for outcome in validated)
+        whole = Fold(split.rows, NO_ROWS)
+        given = given_weights(recipe, prepared, whole)
         members = [
-            replace(build_member(settings, Fold(split.rows, NO_ROWS), n), last_epoch=last_epoch)
-            for n in range(settings.folds)
+            replace(build_member(settings, whole, given, number), last_epoch=last_epoch)
+            for number in range(settings.folds)
         ]
         outcomes = run(members, first_share, 1 - first_share)
+
+    if isinstance(network := recipe.network, Tabular) and len(validating[0].validation):
+        share = _trusted_share(prepared, recipe, network, validating, validated)
+        outcomes, validated = (
+            [replace(each, weights=network.damped(each.weights, share)) for each in group]
+            for group in (outcomes, validated)
+        )
 
     total, count = np.zeros(len(prepared.target)), np.zeros(len(prepared.target), dtype=np.uint8)
     for member, outcome in zip(validating, validated, strict=True):
@@ -112,6 +129,26 @@ def _train(prepared: Prepared, settings: Settings, workers: Workers, progress: P
     model.facts["profile"] = profile_inputs(prepared.matrix, split.rows, prepared.features)
     prediction = total[held_out] / count[held_out]
     return Trained(settings, recipe, members, outcomes, validated, model, held_out, prediction)
+
+
+def _trusted_share(
+    prepared: Prepared,
+    recipe: Recipe,
+    network: Tabular,
+    members: list[Member],
+    outcomes: list[Outcome],
+) -> float:
+    """Of what the layers add to the trend, judged on all the members' validation rows."""
+    source = place(prepared.dataset, recipe.scaler, "cpu")
+    most = max(SHARE_FLOATS // network.floats_per_row, 500)
+    parts = []
+    for member, outcome in zip(members, outcomes, strict=True):
+        x, y = source.gather(sample(member.validation, most)[None])
+        weights = {name: each[None] for name, each in outcome.weights.items()}
+        trend = follow_trend(weights, x)[:, :, 0]
+        parts.append(torch.cat([y - trend, network(weights, x) - trend]))
+    left_over, added = torch.cat(parts, 1).double()
+    return trusted_share(left_over, added)
 
 
 def _run(job: Job, workers: Workers, progress: Progress) -> list[Outcome]:

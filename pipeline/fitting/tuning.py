@@ -11,8 +11,9 @@ from pipeline.errors import DivergedError
 from pipeline.fitting import defaults
 from pipeline.fitting.diagnosis import cure
 from pipeline.fitting.prepare import Prepared
-from pipeline.fitting.recipes import build_member, build_recipe
+from pipeline.fitting.recipes import build_member, build_recipe, given_weights
 from pipeline.learning.job import Job
+from pipeline.learning.networks import Weights
 from pipeline.learning.training import Progress, largest_cohort
 from pipeline.search.space import Choice, Range, Space, Values
 from pipeline.search.study import Study, Trial
@@ -89,13 +90,20 @@ def tune(
     if settings.epochs is None:
         fold = Fold(sample(fold.rows, defaults.MOST_SEARCH_ROWS), fold.validation)
 
+    given: dict[str, Weights] = {}  # by scaler
+
     def job(shared: Values, cohort: list[Values]) -> Job:
         resolved = with_values(settings, shared, prepared)
         epochs = settings.epochs or defaults.search_epochs(resolved, prepared, len(fold.rows))
         shortened = with_values(replace(settings, epochs=epochs), shared, prepared)
-        members = [build_member(with_values(settings, each, prepared), fold) for each in cohort]
-        halving = defaults.halving(resolved, epochs)
-        return Job(build_recipe(shortened, prepared), members, halving=halving)
+        recipe = build_recipe(shortened, prepared)
+        if (scaler := recipe.scaler.name) not in given:
+            given[scaler] = given_weights(recipe, prepared, fold)
+        members = [
+            build_member(with_values(settings, each, prepared), fold, given[scaler])
+            for each in cohort
+        ]
+        return Job(recipe, members, halving=defaults.halving(resolved, epochs))
 
     def jobs(wave: list[Values]) -> list[tuple[Job, list[int]]]:
         cohorts: dict[str, list[int]] = {}

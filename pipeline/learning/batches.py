@@ -30,12 +30,11 @@ class Source:
     target: Tensor
     shift: Tensor
     scale: Tensor
-    clips: bool
 
     def gather(self, positions: np.ndarray) -> tuple[Tensor, Tensor]:
         index = torch.from_numpy(positions.ravel()).to(self.matrix.device)
         matrix = self.matrix.index_select(0, index).view(*positions.shape, -1)
-        x = scale_inputs(matrix, self.shift, self.scale, self.clips)
+        x = scale_inputs(matrix, self.shift, self.scale)
         return x, self.target.index_select(0, index).view(positions.shape)
 
 
@@ -44,7 +43,7 @@ def place(dataset: Dataset, scaler: Scaler, device: str) -> Source:
     target, shift, scale = (
         torch.as_tensor(array).to(matrix) for array in (dataset.target, scaler.shift, scaler.scale)
     )
-    return Source(matrix, target, shift, scale, scaler.clips)
+    return Source(matrix, target, shift, scale)
 
 
 def batches(source: Source, row_sets: list[np.ndarray], size: int, summed: bool) -> Iterator[Batch]:

@@ -9,30 +9,32 @@ from pipeline.learning.batches import Batch
 from pipeline.learning.graphs import Replay
 from pipeline.learning.job import Member, Recipe
 from pipeline.learning.networks import Weights
-from pipeline.learning.optimizers import Coefficients, State
+from pipeline.learning.optimizers import Coefficients, Matrix, Side, State
 
 
 class Cohort:
     def __init__(self, recipe: Recipe, members: list[Member], like: Tensor) -> None:
         self._recipe, self._members = recipe, members
-        initial = [recipe.network.initial(m.seed, m.frequency_scale) for m in members]
+        initial = [recipe.network.initial(m.seed, m.frequency_scale) | m.given for m in members]
         # Trained weights come first, so that the optimizer sees one unbroken slice.
         ordered = sorted(initial[0].items(), key=lambda item: not item[1].requires_grad)
         self._shapes = {name: tensor.shape for name, tensor in ordered}
         self._trained = [name for name, tensor in ordered if tensor.requires_grad]
-        self._flat = torch.stack(
-            [torch.cat([own[name].detach().flatten() for name in self._shapes]) for own in initial]
-        ).to(like)
+        pieces = [own[name].detach().flatten().to(like) for own in initial for name in self._shapes]
+        self._flat = torch.cat(pieces).view(len(members), -1)
         size = sum(self._shapes[name].numel() for name in self._trained)
         moments = [like.new_zeros(len(members), size) for _ in range(recipe.optimizer.moments)]
-        self._bind(moments)
+        self._bind(moments, self._matrices())
 
     def __len__(self) -> int:
         return len(self._members)
 
-    def step(self, batch: Batch, coefficients: Coefficients) -> Tensor:
+    def step(self, batch: Batch, step: int, rate_factor: float) -> Tensor:
         """Update every member. Gives the (member, row) errors from before the update."""
-        return self._step(batch, coefficients)
+        optimizer = self._recipe.optimizer
+        error = self._step(batch, optimizer.coefficients(step, rate_factor))
+        optimizer.between_steps(self._state, step + 1)
+        return error
 
     def predict(self, x: Tensor) -> Tensor:
         with torch.no_grad():
@@ -48,7 +50,25 @@ class Cohort:
     def keep(self, places: list[int]) -> None:
         self._members = [self._members[place] for place in places]
         self._flat = self._flat[places]
-        self._bind([moment[places] for moment in self._state.moments])
+        matrices = [
+            Matrix(span, shape, [Side(s.dim, s.covariance[places], s.axes[places]) for s in sides])
+            for span, shape, sides in self._state.matrices
+        ]
+        self._bind([moment[places] for moment in self._state.moments], matrices)
+
+    def _matrices(self) -> list[Matrix]:
+        def side(dim: int, length: int) -> Side:
+            axes = torch.eye(length).to(self._flat).repeat(len(self), 1, 1)
+            return Side(dim, torch.zeros_like(axes), axes)
+
+        matrices, start, longest = [], 0, self._recipe.optimizer.longest_side
+        for name in self._trained:
+            shape = self._shapes[name]
+            if len(shape) == 2 and min(shape) > 1:
+                sides = [side(dim, size) for dim, size in enumerate(shape, 1) if size <= longest]
+                matrices.append(Matrix(slice(start, start + shape.numel()), shape, sides))
+            start += shape.numel()
+        return matrices
 
     def _views(self, flat: Tensor) -> Weights:
         pieces = flat.split([shape.numel() for shape in self._shapes.values()], dim=-1)
@@ -57,7 +77,7 @@ class Cohort:
             for (name, shape), piece in zip(self._shapes.items(), pieces, strict=True)
         }
 
-    def _bind(self, moments: list[Tensor]) -> None:
+    def _bind(self, moments: list[Tensor], matrices: list[Matrix]) -> None:
         def column(values: list[float]) -> Tensor:
             return self._flat.new_tensor(values)[:, None]
 
@@ -73,10 +93,12 @@ class Cohort:
             lr=column([member.lr for member in self._members]),
             momentum=column(momenta) if any(momenta) else None,
             weight_decay=column(decays) if any(decays) else None,
+            matrices=matrices,
         )
         self._step: Callable[[Batch, Coefficients], Tensor] = self._eager_step
         if self._flat.is_cuda and self._recipe.network.stacks:
-            self._step = Replay(self._eager_step, [self._flat, *moments])
+            covariances = [side.covariance for matrix in matrices for side in matrix.sides]
+            self._step = Replay(self._eager_step, [self._flat, *moments, *covariances])
 
     def _eager_step(self, batch: Batch, coefficients: Coefficients) -> Tensor:
         members, recipe = len(self), self._recipe

@@ -28,7 +28,7 @@ class Ensemble(nn.Module):
             if isinstance(network, Custom)
             else _Stacked(network, [weights for _, weights in members])
         )
-        self.clips, self.target_scale = recipe.scaler.clips, target_scale
+        self.target_scale = target_scale
         self.register_buffer("shift", torch.tensor(recipe.scaler.shift, dtype=torch.float32))
         self.register_buffer("scale", torch.tensor(recipe.scaler.scale, dtype=torch.float32))
         self.register_buffer("factor", torch.tensor(1, dtype=torch.float64))
@@ -36,7 +36,7 @@ class Ensemble(nn.Module):
         self.eval()
 
     def forward(self, matrix: Tensor) -> Tensor:
-        x = scale_inputs(matrix, self.shift, self.scale, self.clips)
+        x = scale_inputs(matrix, self.shift, self.scale)
         output = self.members(x).mean(0)
         return (self.target_scale.undo(output) * self.factor + self.offset)[:, None]
 

@@ -53,6 +53,7 @@ class Member:
     momentum: float = 0.0
     weight_decay: float = 0.0
     frequency_scale: float = 1.0
+    given: Weights = field(default_factory=dict)  # fitted beforehand, and not trained
     last_epoch: int | None = None  # stop here, part of the way through the schedule
 
 

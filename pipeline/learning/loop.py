@@ -57,7 +57,7 @@ class Loop:
         losses = []
         for step, batch in enumerate(self._epochs.next(), start=epoch * steps):
             factor = recipe.schedule.factor(step, steps, recipe.epochs)
-            error = self._cohort.step(batch, recipe.optimizer.coefficients(step, factor))
+            error = self._cohort.step(batch, step, factor)
             if measured:
                 losses.append(torch.linalg.vecdot(recipe.loss.value(error), batch.share))
             if step == 0:

@@ -1,6 +1,5 @@
 """Networks as functions of stacked weights, so that one call runs every member of a cohort."""
 
-import math
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Protocol
@@ -75,40 +74,3 @@ def dense(weights: Weights, layer: int, x: Tensor) -> Tensor:
     if (bias := weights.get(f"bias{layer}")) is None:
         return torch.bmm(x, weight)
     return torch.baddbmm(bias, x, weight)
-
-
-@dataclass(frozen=True)
-class Tabular:
-    """A periodic embedding of each number, a learned scale per input, then SiLU layers."""
-
-    inputs: int
-    numeric: tuple[int, ...]
-    hidden: tuple[int, ...] = (64, 64, 64)
-    bias: bool = True
-    stacks = True
-
-    @property
-    def floats_per_row(self) -> int:
-        return 2 * self.inputs + 28 * len(self.numeric) + 2 * sum(self.hidden)
-
-    def initial(self, seed: int, frequency_scale: float) -> Weights:
-        generator = torch.Generator().manual_seed(seed)
-        numbers = len(self.numeric)
-        width = self.inputs + 4 * numbers
-        weights = {
-            "frequency": torch.randn(numbers, 8, 1, generator=generator) * frequency_scale,
-            "phase": uniform((numbers, 8, 1), math.pi, generator),
-            "mix": uniform((numbers, 4, 8), 8**-0.5, generator),
-            "gain": torch.ones(width, 1),
-            **initial_layers([width, *self.hidden, 1], self.bias, generator),
-        }
-        return {name: tensor.requires_grad_() for name, tensor in weights.items()}
-
-    def __call__(self, weights: Weights, x: Tensor, training: bool = False) -> Tensor:
-        columns = x.mT
-        numbers = columns[:, list(self.numeric), None]
-        waves = torch.addcmul(weights["phase"], weights["frequency"], 2 * math.pi * numbers).cos()
-        x = (torch.cat([columns, (weights["mix"] @ waves).flatten(1, 2)], 1) * weights["gain"]).mT
-        for layer in range(len(self.hidden)):
-            x = torch.nn.functional.silu(dense(weights, layer, x))
-        return dense(weights, len(self.hidden), x).squeeze(2)

@@ -7,12 +7,31 @@ A rule comes in two parts. `coefficients` gives the few numbers that change from
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
 Coefficients = Sequence[float] | Tensor
+
+
+class Side(NamedTuple):
+    """What a rule knows of the rows (dim 1) or the columns (dim 2) of a matrix's gradients."""
+
+    dim: int
+    covariance: Tensor  # (member, length, length), starting at zero
+    axes: Tensor  # the same shape, orthogonal, starting as the identity
+
+
+class Matrix(NamedTuple):
+    """Where one of the network's matrices lies in the flat buffers."""
+
+    span: slice
+    shape: torch.Size
+    sides: list[Side]
+
+    def view(self, flat: Tensor) -> Tensor:
+        return flat[:, self.span].view(-1, *self.shape)
 
 
 @dataclass(frozen=True)
@@ -25,6 +44,7 @@ class State:
     lr: Tensor  # (member, 1)
     momentum: Tensor | None  # (member, 1); None where no member has any
     weight_decay: Tensor | None
+    matrices: list[Matrix]
 
     def penalised_gradient(self) -> Tensor:
         if self.weight_decay is None:
@@ -33,6 +53,8 @@ class State:
 
 
 class Optimizer(Protocol):
+    longest_side = 0  # that gets axes of its own
+
     @property
     def moments(self) -> int: ...
 
@@ -40,9 +62,13 @@ class Optimizer(Protocol):
 
     def update(self, state: State, coefficients: Coefficients) -> None: ...
 
+    def between_steps(self, state: State, done: int) -> None:
+        """Work that only some steps need, and that a CUDA graph therefore cannot hold."""
+        return
+
 
 @dataclass(frozen=True)
-class Sgd:
+class Sgd(Optimizer):
     dampening: float = 0.0
     nesterov: bool = False
     moments = 1
@@ -60,26 +86,31 @@ class Sgd:
 
 
 @dataclass(frozen=True)
-class Adam:
+class Adam(Optimizer):
     betas: tuple[float, float] = (0.9, 0.999)
     moments = 2
 
     def coefficients(self, step: int, rate_factor: float) -> Sequence[float]:
         # Both bias corrections fold into the rate and epsilon, which saves a pass over the weights.
         first, second = (1 - beta ** (step + 1) for beta in self.betas)
-        return -rate_factor * math.sqrt(second) / first, 1e-8 * math.sqrt(second)
+        return -rate_factor * math.sqrt(second) / first, 1e-8 * math.sqrt(second), rate_factor
 
     def update(self, state: State, coefficients: Coefficients) -> None:
-        rate_factor, epsilon = coefficients
-        gradient, (mean, square) = state.penalised_gradient(), state.moments
+        rate_factor, epsilon, _ = coefficients
+        direction = self.direction(state.penalised_gradient(), state.moments, epsilon)
+        state.weights.addcmul_(direction, state.lr * rate_factor)
+
+    def direction(self, gradient: Tensor, moments: list[Tensor], epsilon: float | Tensor) -> Tensor:
+        """Moves the moments on, and overwrites the gradient with the direction."""
+        mean, square = moments
         mean.lerp_(gradient, 1 - self.betas[0])
         square.lerp_(gradient.mul_(gradient), 1 - self.betas[1])
         deviation = torch.sqrt(square, out=gradient).add_(epsilon)
-        state.weights.addcmul_(torch.div(mean, deviation, out=gradient), state.lr * rate_factor)
+        return torch.div(mean, deviation, out=gradient)
 
 
 @dataclass(frozen=True)
-class Adagrad:
+class Adagrad(Optimizer):
     moments = 1
 
     def coefficients(self, step: int, rate_factor: float) -> Sequence[float]:

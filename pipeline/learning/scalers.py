@@ -40,6 +40,7 @@ class Scaler:
 
     @property
     def clips(self) -> bool:
+        """Whether `tabular` clips the scaled inputs for its layers."""
         return self.name == RECIPE_SCALER
 
 
@@ -54,11 +55,12 @@ def fit_scaler(
     return Scaler(name, shift, scale)
 
 
-def scale_inputs(matrix: Tensor, shift: Tensor, scale: Tensor, clips: bool) -> Tensor:
-    x = (matrix - shift) / scale
-    if not clips:
-        return x
-    x = x.clamp(-1e6, 1e6)  # so that the square stays finite
+def scale_inputs(matrix: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
+    return (matrix - shift) / scale
+
+
+def soft_clip(x: Tensor) -> Tensor:
+    """Close to x near zero, and never past 3."""
     return x * (1 + x.square() / 9).rsqrt()
 
 
@@ -92,7 +94,8 @@ class Conditioning:
 
 def conditioning(sample: np.ndarray, scaler: Scaler, bias: bool = True) -> Conditioning:
     shift, scale = torch.from_numpy(scaler.shift), torch.from_numpy(scaler.scale)
-    x = scale_inputs(torch.from_numpy(sample), shift, scale, scaler.clips).numpy()
+    scaled = scale_inputs(torch.from_numpy(sample), shift, scale)
+    x = (soft_clip(scaled) if scaler.clips else scaled).numpy()
     if bias:
         x = np.column_stack([x, np.ones(len(x))])
     curvatures = 2 * np.linalg.svdvals(x) ** 2 / len(x)  # the Hessian's eigenvalues, descending

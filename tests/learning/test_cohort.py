@@ -12,10 +12,13 @@ from pipeline.learning.custom import Custom
 from pipeline.learning.halving import Halving
 from pipeline.learning.job import Dataset, Job, Member, Recipe
 from pipeline.learning.losses import Loss
-from pipeline.learning.networks import Perceptron, Tabular
+from pipeline.learning.networks import Perceptron
 from pipeline.learning.optimizers import Adagrad, Adam, Schedule, Sgd
 from pipeline.learning.scalers import Scaler, TargetScale
+from pipeline.learning.soap import EARLY_TURNS, INERTIA, MEMORY, TURN_EVERY, Soap
+from pipeline.learning.tabular import Tabular
 from pipeline.learning.training import train
+from pipeline.learning.trend import fit_trend
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 3))
@@ -27,15 +30,19 @@ NETWORKS = {
     "linear": Perceptron(3),
     "no bias": Perceptron(3, bias=False),
     "mlp": Perceptron(3, (7, 5)),
-    "tabular": Tabular(3, numeric=(0, 2), hidden=(6, 6)),
+    "tabular": Tabular(3, embedded=(0, 2), hidden=(6, 6)),
 }
+
+
+def trend(rows):
+    return fit_trend(torch.tensor(X[rows]), torch.tensor(Y[rows]), Loss())
 
 
 def members(**shared):
     """Three that differ in rate, seed, rows and number of rows."""
     rows = [np.arange(40), np.arange(22, 60), np.arange(5, 42)]
     return [
-        Member(rows=own, validation=NO_ROWS, seed=seed, lr=lr, **shared)
+        Member(rows=own, validation=NO_ROWS, seed=seed, lr=lr, given=trend(own), **shared)
         for own, seed, lr in zip(rows, [1, 2, 3], [0.002, 0.01, 0.005], strict=True)
     ]
 
@@ -57,8 +64,11 @@ def plain_forward(network, weights, x):
 
 def alone(recipe, member, optimizer, scheduler=None, each_step=False, loss=None):
     initial = recipe.network.initial(member.seed, member.frequency_scale)
-    weights = {name: w.detach().double().requires_grad_() for name, w in initial.items()}
-    optimizer = optimizer(weights.values(), lr=member.lr)
+    weights = {
+        name: w.detach().double().requires_grad_(w.requires_grad)
+        for name, w in (initial | member.given).items()
+    }
+    optimizer = optimizer([w for w in weights.values() if w.requires_grad], lr=member.lr)
     scheduler = scheduler and scheduler(optimizer)
     rng, x, y = np.random.default_rng(member.seed), torch.tensor(X), torch.tensor(Y)
     for _ in range(recipe.epochs):
@@ -103,6 +113,56 @@ def test_optimizers(network, ours, shared, theirs, options):
         recipe(network=NETWORKS[network], optimizer=ours),
         members(**shared),
         lambda weights, lr: theirs(weights, lr=lr, **shared, **options),
+    )
+
+
+class PlainSoap(torch.optim.Optimizer):
+    """One tensor at a time, with the mean gradient kept in the weights' own coordinates."""
+
+    def __init__(self, weights, lr, weight_decay=0.0, longest_side=Soap.longest_side):
+        super().__init__(weights, {"lr": lr})
+        self.decay, self.longest_side, self.steps = weight_decay, longest_side, 0
+
+    @torch.no_grad()
+    def step(self):
+        self.steps += 1
+        [group] = self.param_groups
+        for weight in group["params"]:
+            is_matrix = weight.ndim == 2 and min(weight.shape) > 1
+            gradient = weight.grad if is_matrix else weight.grad.reshape(1, -1)
+            own = self.state[weight]
+            if not own:
+                own["axes"] = [torch.eye(size).double() for size in gradient.shape]
+                own |= {"mean": 0, "square": 0, "covariances": [0, 0]}
+            left, right = own["axes"]
+            own["mean"] = 0.9 * own["mean"] + 0.1 * gradient
+            own["square"] = 0.95 * own["square"] + 0.05 * (left.T @ gradient @ right) ** 2
+            mean = left.T @ own["mean"] @ right / (1 - 0.9**self.steps)
+            deviation = (own["square"] / (1 - 0.95**self.steps)).sqrt() + 1e-8
+            weight *= 1 - group["lr"] * self.decay * is_matrix
+            weight -= group["lr"] * (left @ (mean / deviation) @ right.T).view_as(weight)
+            for side, product in enumerate([gradient @ gradient.T, gradient.T @ gradient]):
+                covariance = own["covariances"][side] = MEMORY * own["covariances"][side] + product
+                due = self.steps in EARLY_TURNS or self.steps % TURN_EVERY == 0
+                if due and is_matrix and len(product) <= self.longest_side:
+                    pull = covariance / (covariance.diag().mean() + 1e-30)
+                    axes = own["axes"][side]
+                    own["axes"][side] = torch.linalg.qr(pull @ axes + INERTIA * axes).Q
+
+
+class ShortSoap(Soap):
+    longest_side = 6
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize(("ours", "decay"), [(Soap(), 0.0), (ShortSoap(), 0.5)])
+def test_soap(network, ours, decay):
+    assert_each_as_alone(
+        recipe(network=NETWORKS[network], optimizer=ours, schedule=Schedule("cosine"), epochs=11),
+        members(weight_decay=decay),
+        lambda weights, lr: PlainSoap(weights, lr, decay, ours.longest_side),
+        scheduler=lambda o: torch.optim.lr_scheduler.CosineAnnealingLR(o, 44),
+        each_step=True,
     )
 
 
@@ -167,13 +227,15 @@ def test_a_diverging_member_leaves_the_others_untouched():
         torch.testing.assert_close(outcomes[place].weights, expected, rtol=0, atol=1e-9)
 
 
-def test_halving_prunes_the_worst_and_leaves_the_others_untouched():
+@pytest.mark.parametrize("optimizer", [Adam(), Soap()])
+def test_halving_prunes_the_worst_and_leaves_the_others_untouched(optimizer):
+    chosen = recipe(optimizer=optimizer)
     first = replace(members()[0], validation=np.arange(40, 60))
     cohort = [replace(first, lr=lr) for lr in (1e-6, 1e-2, 1e-5, 3e-3)]
-    outcomes = train(DATA, Job(recipe(), cohort, halving=Halving(rungs=(4, 12))))
+    outcomes = train(DATA, Job(chosen, cohort, halving=Halving(rungs=(4, 12))))
     assert [outcome.ending for outcome in outcomes] == ["pruned", "complete", "pruned", "pruned"]
     assert [outcome.val_rmses[-1][0] for outcome in outcomes] == [4, 24, 4, 12]
-    [unpruned] = train(DATA, Job(recipe(), [cohort[1]]))
+    [unpruned] = train(DATA, Job(chosen, [cohort[1]]))
     torch.testing.assert_close(outcomes[1].weights, unpruned.weights, rtol=0, atol=1e-9)
 
 
@@ -225,8 +287,9 @@ def test_an_ordinary_module_trains_as_it_would_alone():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("network", NETWORKS)
-def test_a_gpu_agrees_with_the_cpu(network):
-    job = Job(recipe(network=NETWORKS[network], batch_size=13), members())
+@pytest.mark.parametrize("optimizer", [Adam(), Soap()])
+def test_a_gpu_agrees_with_the_cpu(network, optimizer):
+    job = Job(recipe(network=NETWORKS[network], optimizer=optimizer, batch_size=13), members())
     on_gpu = train(DATA, replace(job, device="cuda"))
     for ours, expected in zip(on_gpu, train(DATA, job), strict=True):
         torch.testing.assert_close(ours.weights, expected.weights, rtol=0, atol=1e-7)
