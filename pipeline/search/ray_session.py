@@ -1,13 +1,16 @@
 """The connection to Ray: to a cluster that is running, or to one started here."""
 
+import atexit
 import logging
-import os
+import secrets
 import signal
 import site
 import socket
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, redirect_stdout
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
@@ -28,28 +31,32 @@ def connected(address: str) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    with ExitStack() as stack:
-        variables = {"RAY_USAGE_STATS_ENABLED": os.environ.get("RAY_USAGE_STATS_ENABLED", "0")}
-        if address == "local":
-            variables |= stack.enter_context(quiet_home())
-        stack.callback(ray.shutdown)
+    with redirect_stdout(sys.stderr):  # where Ray would tell of a worker that died
         try:
-            _knock(address)
-            with environment(**variables), _keeping_sigterm():
-                ray.init(
-                    address,
-                    include_dashboard=False if address == "local" else None,
-                    logging_level=logging.ERROR,
-                    log_to_driver=False,
-                    # So that a worker needs only torch and NumPy, and runs this very version.
-                    runtime_env={"py_modules": [pipeline]},
-                )
-        except (OSError, ValueError, RuntimeError, ImportError) as error:
-            raise PipelineError(
-                f'Ray cannot be used at "{redact(address)}" ({first_line(error)}). '
-                "Give the HOST:PORT of a running cluster, or start one here with --ray local."
-            ) from None
-        yield
+            _connect(address)
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _connect(address: str) -> None:
+    local = address == "local"
+    try:
+        _knock(address)
+        with environment(**quiet_head() if local else {}), _keeping_sigterm():
+            ray.init(
+                address,
+                include_dashboard=False if local else None,
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+                # So that a worker needs only torch and NumPy, and runs this very version.
+                runtime_env={"py_modules": [pipeline]},
+            )
+    except (OSError, ValueError, RuntimeError, ImportError) as error:
+        raise PipelineError(
+            f'Ray cannot be used at "{redact(address)}" ({first_line(error)}). '
+            "Give the HOST:PORT of a running cluster, or start one here with --ray local."
+        ) from None
 
 
 def first_line(error: BaseException) -> str:
@@ -65,16 +72,29 @@ def _knock(address: str) -> None:
         socket.create_connection((parts.hostname, parts.port), CONNECT_SECONDS).close()
 
 
-@contextmanager
-def quiet_home() -> Iterator[dict[str, str]]:
+def quiet_head() -> dict[str, str]:
     """Variables for starting a head node that calls nobody.
 
     Even with usage statistics off, it asks the metadata services of three clouds where it is
     running, unless its home folder describes the cluster.
     """
-    with TemporaryDirectory(prefix="pipeline-ray-") as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        yield {"HOME": home, "USERPROFILE": home, "PYTHONUSERBASE": site.getuserbase()}
+    return {
+        "HOME": _home().name,
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_USAGE_STATS_ENABLED": "0",
+    }
+
+
+@cache  # Ray reads the token once a process
+def _home() -> TemporaryDirectory[str]:
+    home = TemporaryDirectory(prefix="pipeline-ray-")
+    atexit.register(home.cleanup)
+    Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
+    token = Path(home.name, ".ray", "auth_token")  # or Ray would make one, and announce it
+    token.parent.mkdir(mode=0o700)
+    token.touch(mode=0o600)
+    token.write_text(secrets.token_hex())
+    return home
 
 
 @contextmanager

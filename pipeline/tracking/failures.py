@@ -73,7 +73,9 @@ def _is_outage(error: BaseException) -> bool:
     return (
         isinstance(error, (*dropped, network.RetryError, OperationalError))
         or getattr(error, "error_code", 0) in ("TEMPORARILY_UNAVAILABLE", "REQUEST_LIMIT_EXCEEDED")
-        or bool(re.search(r"error code 50[234] |^(429 Client|50[234] Server) Error", str(error)))
+        or bool(
+            re.search(r"error code (429|50[234]) |^(429 Client|50[234] Server) Error", str(error))
+        )
     )
 
 

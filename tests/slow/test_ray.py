@@ -3,17 +3,19 @@
 import importlib
 import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
 import sys
+import threading
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import psutil
 import pytest
 
+from pipeline.environment import environment
 from tests import tables
 from tests.search.records import (
     all_runs,
@@ -21,14 +23,12 @@ from tests.search.records import (
     assert_predicts,
     load_study,
     options,
+    run_with,
     statuses,
 )
-from tests.slow.conftest import LONGEST_WAIT, LOOPBACK, free_port, kill_family, wait_until
+from tests.slow.conftest import LONGEST_WAIT, LOOPBACK, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not find_spec("ray"), reason="needs Ray")]
-
-# Ray reads this as it is imported, and then listens on loopback alone.
-os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 
 LAYERS = """
 import torch
@@ -67,36 +67,35 @@ DIE_ONCE = """try:
             pass"""
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    from pipeline.search.ray_session import quiet_home
+@pytest.fixture(scope="module", autouse=True)
+def on_loopback():
+    """Ray reads these as it is imported. It then listens on loopback alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
+        yield
 
-    address, nodes = f"{LOOPBACK}:{free_port()}", []
-    # A short folder, since it holds sockets.
-    with quiet_home() as home, TemporaryDirectory(prefix="ray-") as folder:
-        head = ["--head", f"--port={address.split(':')[1]}", "--include-dashboard=false"]
-        head += ["--disable-usage-stats", f"--temp-dir={folder}"]
-        try:
-            for role in (head, [f"--address={address}"]):
-                log = Path(folder, f"node-{len(nodes)}.log")
-                with log.open("w") as output:
-                    command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block"]
-                    command += ["--num-cpus=1", "--object-store-memory=100000000"]
-                    command += [f"--node-ip-address={LOOPBACK}", *role]
-                    command += ["--min-worker-port=0", "--max-worker-port=0"]
-                    command += ["--dashboard-agent-listen-port=0"]
-                    variables = os.environ | home | {"PYTHONUNBUFFERED": "1"}
-                    nodes.append(
-                        subprocess.Popen(
-                            command, stdout=output, stderr=output, cwd=folder, env=variables
-                        )
-                    )
-                wait_until(lambda: "runtime started" in log.read_text() or nodes[-1].poll())  # noqa: B023
-                assert nodes[-1].poll() is None, log.read_text()
-            yield address
-        finally:
-            for node in reversed(nodes):
-                kill_family(node)
+
+@pytest.fixture(scope="module")
+def nodes():
+    from ray.cluster_utils import Cluster
+
+    from pipeline.search.ray_session import quiet_head
+
+    started = Cluster()
+    try:
+        with environment(**quiet_head()):
+            started.add_node(num_cpus=1, include_dashboard=False)
+            started.add_node(num_cpus=1, dashboard_agent_listen_port=0)
+        yield started
+    finally:
+        started.shutdown()
+
+
+@pytest.fixture
+def cluster(nodes):
+    assert nodes.address.startswith(LOOPBACK)
+    return nodes.address
 
 
 @pytest.fixture
@@ -192,6 +191,24 @@ def test_a_cluster_that_will_not_do_is_refused_before_any_run(cluster, data, cli
     assert not Path("optuna.journal").exists()
 
 
+def test_the_search_goes_on_without_a_node_that_died(nodes, data, client, own_network, signatures):
+    """It comes last of the tests on this cluster."""
+    (second,) = nodes.worker_nodes
+
+    def remove_it_while_it_trains():
+        wait_until(lambda: any(signatures.glob(f"{second.node_id}.*")))
+        nodes.remove_node(second, allow_graceful=False)
+
+    hang = f"time.sleep({LONGEST_WAIT} if node == {second.node_id!r} else 0)"
+    given = {"ray": nodes.address, "model": own_network(f"{MEET}\n        {hang}")}
+    (removing := threading.Thread(target=remove_it_while_it_trains)).start()
+    study = load_study(run_with(lambda label, done: None, data, **given).study)
+    removing.join()
+    assert not nodes.worker_nodes
+    assert len(study.trials) == 6
+    assert_in_step(study, client, 6)
+
+
 def test_a_local_cluster_stops_with_its_driver_and_the_search_goes_on(data, start, client):
     command = ["tune", data, *options(ray="local", epochs=300), "--json"]
     process, journal = start(*command), Path("optuna.journal")
@@ -206,6 +223,15 @@ def test_a_local_cluster_stops_with_its_driver_and_the_search_goes_on(data, star
     out, err = start(*command).communicate(timeout=LONGEST_WAIT)
     assert err == ""
     assert_in_step(load_study(json.loads(out)["study"]), client, 6)
+
+
+def test_one_process_can_start_a_local_cluster_twice(data, client, monkeypatch):
+    monkeypatch.delenv("RAY_AUTH_TOKEN")
+    fit = f"pipeline.run({data!r}, 'y', ray='local', **{tables.QUICK})"
+    script = f"import pipeline; {fit}; {fit}"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=LONGEST_WAIT)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    assert statuses(client, "run") == {"FINISHED": 2}
 
 
 def is_running(process):
