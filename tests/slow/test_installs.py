@@ -5,7 +5,6 @@ import os
 import shutil
 import site
 import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
@@ -140,7 +139,6 @@ def test_mlflow_run_builds_an_environment_of_its_own(clone):
     env = activated(
         MLFLOW_ENV_ROOT=str(Path("envs").absolute()),
         UV_NO_CACHE="1",
-        UV_PYTHON=sys.executable,
         **local,
     )
     given = [f"-Pdata={save(line())}", "-Ptarget=y", "-Plr=0.2", *QUICK_PARAMETERS]
