@@ -42,8 +42,10 @@ class Tabular:
         }
         silent = self.damped(weights, 0.0)  # so that training starts from the trend
         trained = {name: tensor.requires_grad_() for name, tensor in silent.items()}
-        # Held apart from the frequencies, so that it also sets how fast they move.
-        return trained | {"radians": torch.full((1, 1, 1), 2 * math.pi * frequency_scale)}
+        # Picks out the numbers. With the scale in here, it also sets how fast frequencies move.
+        radians = torch.zeros(numbers, self.inputs)
+        radians[range(numbers), self.embedded] = 2 * math.pi * frequency_scale
+        return trained | {"radians": radians}
 
     def damped(self, weights: Weights, share: float) -> Weights:
         """The same member, with only that share of what the layers add to the trend."""
@@ -65,10 +67,8 @@ class Tabular:
         bias = weights["bias0"] if self.bias else x.new_zeros(())
         if not self.embedded:
             return torch.baddbmm(bias, x, scaled)
-        numbers = (
-            x.mT[:, list(self.embedded), None] * weights["radians"]
-        )  # (member, number, 1, row)
+        numbers = torch.bmm(weights["radians"], x.mT)[:, :, None]  # (member, number, 1, row)
         waves = torch.addcmul(weights["phase"], weights["frequency"], numbers).cos()
         mixed = (weights["mix"] @ waves).flatten(1, 2).mT
-        for_inputs, for_mixed = scaled.split([self.inputs, MIXED * len(self.embedded)], 1)
+        for_inputs, for_mixed = scaled[:, : self.inputs], scaled[:, self.inputs :]
         return torch.baddbmm(torch.baddbmm(bias, x, for_inputs), mixed, for_mixed)
