@@ -22,7 +22,6 @@ from pipeline.tracking.failures import MissingError, StoreError, TakenError
 from pipeline.tracking.store import Store
 
 PARENT = "mlflow.parentRunId"
-OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}  # in the UI, not on traces
 MADE_UP_NAME = re.compile(r"[a-z]+-[a-z]+-\d+")  # as MLflow names a run: "bold-newt-42"
 
 
@@ -233,7 +232,7 @@ def _experiment_id(store: Store, name: str) -> str:
         if store.file:  # MLflow would go by the working folder, and misread a "%" in its name
             location = (store.file.parent / "mlruns" / re.sub(r"\W+", "-", name)[:40]).as_uri()
         try:
-            return store.call(store.client.create_experiment, name, location, OPENS_ON_RUNS)
+            return store.call(store.client.create_experiment, name, location)
         except TakenError:
             found = store.call(store.client.get_experiment_by_name, name)
     assert found is not None

@@ -1,0 +1,132 @@
+"""The MLflow UI, optuna-dashboard and the report, in a real browser."""
+
+import json
+import re
+import shutil
+from contextlib import chdir
+from pathlib import Path
+from urllib.parse import urlparse
+
+import pytest
+from mlflow import MlflowClient
+
+from tests.slow.terminal import call, serving
+from tests.tables import houses, save
+
+pytestmark = pytest.mark.slow
+HOSTILE = "<script>document.title='run'</script> $面积$"
+PLOT = "[...document.querySelectorAll('.js-plotly-plot')].find(plot => plot.offsetWidth)"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("interfaces")
+
+
+@pytest.fixture(scope="module")
+def result(folder):
+    with chdir(folder):
+        data = save(houses().rename(columns={"area": HOSTILE}), "houses.csv")
+        options = ["--target=price", "--name=houses", "--model=mlp", "--trials=8", "--epochs=40"]
+        return json.loads(call("pipeline", "run", data, *options, "--json"))
+
+
+@pytest.fixture(scope="module")
+def runs(result):
+    """The experiment's ID, and its trials."""
+    client = MlflowClient(result["tracking_uri"])
+    experiment = client.get_experiment_by_name("houses").experiment_id
+    return experiment, client.search_runs([experiment], "tags.kind = 'trial'")
+
+
+@pytest.fixture(scope="module")
+def ui(folder, result):
+    with serving("mlflow", "ui", "--workers=1", cwd=folder) as url:
+        yield f"{url}/#"
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    def stay_here(route):
+        local = urlparse(route.request.url).hostname in ("127.0.0.1", None)
+        return route.continue_() if local else route.abort()
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        page = browser.new_page(viewport={"width": 1900, "height": 1100})
+        page.set_default_timeout(60_000)
+        page.route("**/*", stay_here)
+        yield page
+        browser.close()
+
+
+def test_trials_fold_under_their_parent(ui, runs, page):
+    page.goto(f"{ui}/experiments/{runs[0]}/runs")
+    page.get_by_role("link", name="run houses").wait_for()
+    trials = page.get_by_role("link", name=re.compile(r"trial \d lr="))
+    assert trials.count() == 0
+    page.locator(".ag-row").get_by_role("button").first.click()
+    trials.nth(7).wait_for()
+
+
+def test_the_compare_view_plots_the_rate_against_the_error(ui, runs, page):
+    experiment, trials = runs
+    ids = json.dumps([run.info.run_id for run in trials])
+    page.goto(f'{ui}/compare-runs?runs={ids}&experiments=["{experiment}"]')
+    page.get_by_role("tab", name="Scatter Plot").click()
+    page.get_by_role("tabpanel").get_by_role("combobox").last.click()
+    page.get_by_role("option", name="val_rmse").click()
+    page.locator(".ytitle", has_text="val_rmse").wait_for()
+    assert page.locator(".xtitle").text_content() == "lr"
+    plotted = sum("val_rmse" in run.data.metrics for run in trials)
+    assert page.evaluate(f"{PLOT}.data.flatMap(trace => trace.y).length") == plotted > 4
+
+
+def test_curves_overlay(ui, runs, page):
+    experiment, trials = runs
+    ids = json.dumps([run.info.run_id for run in trials if run.info.status == "FINISHED"][:3])
+    keys = 'metric="val_rmse"&plot_metric_keys=["val_rmse"]&x_axis=step'
+    page.goto(f'{ui}/metric?runs={ids}&experiments=["{experiment}"]&{keys}')
+    page.wait_for_function(f"{PLOT}?.data?.filter(trace => trace.y.length > 4).length == 3")
+    assert page.get_by_text(re.compile(r"trial \d lr=\S+ \(val_rmse\)")).count() == 3
+
+
+def test_the_report_and_a_figure_open_among_the_artifacts(ui, runs, result, page):
+    artifacts = f"{ui}/experiments/{runs[0]}/runs/{result['run_id']}/artifacts"
+    page.goto(f"{artifacts}/report.html")
+    assert page.frame_locator("iframe").locator(".verdict").inner_text() == result["verdict"]
+    page.get_by_text("figures", exact=True).click()
+    page.get_by_text("search.png").click()
+    page.wait_for_function("[...document.images].some(image => image.naturalWidth > 1000)")
+
+
+def test_a_version_leads_back_to_its_run_and_its_data(ui, page):
+    page.goto(f"{ui}/models/houses/versions/1")
+    page.get_by_text("champion").first.wait_for()
+    page.get_by_role("link", name="run houses").click()
+    page.get_by_text(re.compile(r"houses\.csv \(\w+\)")).wait_for()
+
+
+def test_the_study_opens_in_optuna_dashboard(folder, result, page):
+    with serving("optuna-dashboard", "optuna.journal", cwd=folder) as url:
+        page.goto(url)
+        page.get_by_text(result["study"]).click()
+        plot = "document.querySelector('#graph-intermediate-values')"
+        page.wait_for_function(f"{plot}?.data?.length > 4")
+        assert page.evaluate(f"Math.max(...{plot}.data.map(trace => trace.y.length))") > 3
+        page.locator("#graph-timeline").get_by_text("Pruned").wait_for()
+
+
+@pytest.mark.parametrize("width", [360, 1400])
+def test_the_report_opens_offline_and_fits_the_window(result, page, width):
+    client = MlflowClient(result["tracking_uri"])
+    file = Path(client.download_artifacts(result["run_id"], "report.html", "."))
+    page.context.set_offline(True)
+    page.set_viewport_size({"width": width, "height": 900})
+    page.goto(file.absolute().as_uri())
+    assert page.title() == "run houses" and HOSTILE in page.locator("#importance").inner_text()
+    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 5
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
