@@ -76,9 +76,8 @@ def read_delimited(
     with file.open_text() as text:
         head = list(islice(text, (settings.header or 0) + FEWEST_LINES))
         head += text.readlines(SAMPLE_LETTERS)
-    dialect = _find_dialect(head, wanted, settings)
+    dialect = _find_dialect(table, head, wanted, settings)
     layout = find_layout(table, dialect.sample(head, settings), wanted, settings)
-    require_columns(len(layout.names), table)
     batches = _batches(table, file, dialect, layout, settings)
     checked = (_require_closed_quotes(table, batch, dialect) for batch in batches)
     rows = file.path.stat().st_size * len(head) // len("".join(head).encode(file.encoding))
@@ -86,7 +85,9 @@ def read_delimited(
     return Source(table, layout.names, filled, rows, dialect.separator, has_lines=True)
 
 
-def _find_dialect(head: list[str], wanted: Collection[str], settings: Settings) -> Dialect:
+def _find_dialect(
+    table: str, head: list[str], wanted: Collection[str], settings: Settings
+) -> Dialect:
     separators = SEPARATORS
     if settings.separator is not None:
         given = NAMED_SEPARATORS.get(settings.separator.lower(), settings.separator)
@@ -108,6 +109,8 @@ def _find_dialect(head: list[str], wanted: Collection[str], settings: Settings) 
             lines = []
         if not lines:
             return 0, False, 0, False
+        if not dialect.padded:  # before the search, which is slow among so many names
+            require_columns(min(len(line.cells) for line in lines[-3:]), table)
         at, found = find_header(lines, wanted)
         widths = [len(line.cells) for line in lines[at:]]
         regular = widths.count(widths[0]) / len(widths)

@@ -18,6 +18,7 @@ from pipeline.encoding import Cell, Reading, read_cell
 
 Pieces = list[tuple[int, pa.DictionaryArray]]  # runs of text, each with its first row
 BYTES_PER_SPELLING = 500  # as Python objects
+SPELLINGS_UNCHECKED = 100_000  # too few to be worth asking for the free memory
 MANY_SPELLINGS = 500  # in a batch: too many to read one by one for the sake of a few words
 
 
@@ -134,7 +135,7 @@ class Distinct:
         return np.bincount(self.codes, minlength=len(self.cells))
 
     def read(self, reading: Reading) -> list[Cell]:
-        if len(self.cells) > 100_000:
+        if len(self.cells) > SPELLINGS_UNCHECKED:
             what = f"interpreting {len(self.cells):,} different cells of a column"
             advice = "Save its numbers like 1234.5, or its dates like 2024-01-31."
             require_memory(len(self.cells) * BYTES_PER_SPELLING, what, advice)

@@ -30,12 +30,13 @@ from pipeline.settings import Settings
 CATEGORIES = 10_000  # with more labels than this, a pandas category is slow to build
 OPTIONS = {"number": "--decimal", "date": "--date-order"}
 UNUSUAL_MARK: dict[str | None, str] = {",": "comma", ";": "point"}  # by separator
-_SHORT_DATE = re.compile(r" *(\d\d)[-/.]\d\d[-/.](\d\d)(?!\d)")
 CONVENTIONS = {"number": ("point", "comma"), "date": ("dmy", "mdy")}
 _CHOICES = {
     kind: " or ".join(f"{option} {each}" for each in CONVENTIONS[kind])
     for kind, option in OPTIONS.items()
 }
+_SHORT_DATE = re.compile(r" *(\d\d)[-/.]\d\d[-/.](\d\d)(?!\d)")
+_SERIAL_DATE = re.compile(r"[2-5]\d{4}([.,]\d+)?")
 
 
 class AmbiguousError(PipelineError):
@@ -188,11 +189,7 @@ class Parser:
                     f"Say which with {_CHOICES[kind]}."
                 )
             if found[at] is None:
-                wanted = f"a {kind}" + (f" in {reading['unit']}" if reading["unit"] else "")
-                raise PipelineError(
-                    f"{self._place(name, distinct, at)}, which is not {wanted}. Mend it, or give "
-                    f"--na-value {quoted(distinct.cells[at])} if it means missing."
-                )
+                raise self._unreadable(name, distinct, at, reading)
         values = column.values.copy() if found else column.values
         values[distinct.rows] = np.array(found, np.float64)[distinct.codes]
         values = without_codes(values, reading)
@@ -201,6 +198,16 @@ class Parser:
         else:
             self._require_finite(name, values)
         return Parsed(values, reading, guess.note, proved, assumed)
+
+    def _unreadable(self, name: str, cells: Distinct, at: int, reading: Reading) -> PipelineError:
+        cell = cells.cells[at].as_py()
+        wanted = f"a {reading['type']}" + (f" in {reading['unit']}" if reading["unit"] else "")
+        advice = f"Mend it, or give --na-value {quoted(cell)} if it means missing."
+        if reading["type"] == "date" and _SERIAL_DATE.fullmatch(cell):
+            advice = "If it is a spreadsheet's serial number, format the column as dates."
+        elif name != self.target and name not in self.known:
+            advice += " --categorical reads the column as categories."
+        return PipelineError(f"{self._place(name, cells, at)}, which is not {wanted}. {advice}")
 
     def _refuse_year_first(self, name: str, distinct: Distinct) -> None:
         """24-01-31 reads well as a day in 2031, but days vary more than years do."""

@@ -33,9 +33,10 @@ def read_workbook(table: str, path: Path, wanted: Collection[str], settings: Set
             grids = [each.name for each in book.sheets_metadata if each.typ == GRID]
             names = _sheet_names(table, grids, settings.sheet)
             sheets = {name: _lines(book, name, settings) for name in names}
-    except CalamineError:
+    except CalamineError as error:
         raise PipelineError(
-            f"{table} is an archive, or a damaged or locked workbook. Unpack it, or save it again."
+            f"cannot read {table} as a workbook ({error}). If it is an archive, unpack it; if it "
+            "is damaged or locked, save it again."
         ) from None
     lines = _choose(table, sheets, wanted)
     layout = find_layout(table, lines[:SAMPLE_LINES], wanted, settings)

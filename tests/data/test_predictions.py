@@ -101,6 +101,12 @@ def test_the_model_s_decimal_mark_holds_only_for_files_like_its_own(
         predict(foreign, plan=plan)
 
 
+def test_serial_dates_are_named_as_such(predict, plan_of):
+    plan = plan_of("day,y\n2024-01-31,1\n2024-02-01,2\n")
+    with pytest.raises(PipelineError, match="serial number"):
+        predict("day\n45322\n", plan=plan)
+
+
 def test_columns_without_names_cannot_shift(predict, plan_of):
     plan = plan_of("1,-0.5,a\n2,0.5,b\n", header=0, target="column_1")
     assert numbers(predict(",3,c\n", plan=plan, header=0)) == [3]
