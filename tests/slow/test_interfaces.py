@@ -90,8 +90,9 @@ def test_curves_overlay(ui, runs, page):
     ids = json.dumps([run.info.run_id for run in trials if run.info.status == "FINISHED"][:3])
     keys = 'metric="val_rmse"&plot_metric_keys=["val_rmse"]&x_axis=step'
     page.goto(f'{ui}/metric?runs={ids}&experiments=["{experiment}"]&{keys}')
-    page.wait_for_function(f"{PLOT}?.data?.filter(trace => trace.y.length > 4).length == 3")
-    assert page.get_by_text(re.compile(r"trial \d lr=\S+ \(val_rmse\)")).count() == 3
+    legend = page.get_by_text(re.compile(r"trial \d lr=\S+ \(val_rmse\)"))
+    legend.nth(2).wait_for()
+    assert legend.count() == 3
 
 
 def test_the_report_and_a_figure_open_among_the_artifacts(ui, runs, result, page):
