@@ -71,16 +71,22 @@ def holds(cells: pa.Array, letters: bytes) -> bool:
     return any(letter in raw for letter in letters)
 
 
-def starts_with(cells: pa.Array, letters: bytes) -> np.ndarray:
-    """Which cells start with one of these bytes."""
+def starts_with(cells: pa.Array, letters: bytes, shortest: int = 1) -> np.ndarray:
+    """Which cells start with one of these bytes, and have at least so many."""
     offsets, data = _buffers(cells)
     first = data.take(offsets[:-1], mode="clip") if len(data) else np.zeros(len(cells))
-    return np.logical_or.reduce([first == letter for letter in letters]) & (np.diff(offsets) > 0)
+    found = np.logical_or.reduce([first == letter for letter in letters])
+    return found & (np.diff(offsets) >= shortest) if found.any() else found
 
 
 def joined(cells: pa.Array) -> bytes:
+    return bytes_of(cells).tobytes()
+
+
+def bytes_of(cells: pa.Array) -> np.ndarray:
+    """The cells end to end, without a copy."""
     offsets, data = _buffers(cells)
-    return data[offsets[0] : offsets[-1]].tobytes()
+    return data[offsets[0] : offsets[-1]]
 
 
 def _buffers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -128,6 +134,8 @@ def plain_dates(cells: pa.Array) -> Plain | None:
 
 def sift_numbers(cells: pa.Array) -> tuple[pa.Array, pa.Array] | None:
     """The bare numbers and the other cells, each with nulls for the rest, if most are numbers."""
+    if not any(_NUMBER_LETTERS.fullmatch(cell) for cell in cells.drop_null()[:PROBE].to_pylist()):
+        return None
     bare = pc.match_substring_regex(cells, _BARE_NUMBER)
     if 2 * bare.true_count <= len(cells) - cells.null_count:
         return None
@@ -176,5 +184,4 @@ def _proves_mark(cells: pa.Array) -> bool:
 
 
 def _any_padded(cells: pa.Array) -> bool:
-    zeros = starts_with(cells, b"0")
-    return bool(zeros.any() and (zeros & (np.diff(_buffers(cells)[0]) > 1)).any())
+    return bool(starts_with(cells, b"0", shortest=2).any())

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from pipeline.data.batches import Batch, Source, batched, read_ahead, without_blank_end
-from pipeline.data.cells import holds, joined
+from pipeline.data.cells import bytes_of
 from pipeline.data.layout import (
     SAMPLE_LINES,
     Layout,
@@ -156,7 +156,7 @@ def _regular_batches(file: TextFile, dialect: Dialect, layout: Layout) -> Iterat
     )
     for batch in reader:
         for cells in batch.columns:
-            if not joined(cells).isascii():
+            if bytes_of(cells).max(initial=0) > 127:
                 cells.validate(full=True)
         if batch.num_rows:
             yield batch.columns
@@ -187,7 +187,7 @@ def _rows(table: str, lines: Iterable[Line], layout: Layout) -> Iterator[Sequenc
 def _require_closed_quotes(table: str, batch: Batch, dialect: Dialect) -> Batch:
     """A stray quote makes one cell of the rows that follow it, and no parser objects."""
     for cells in batch:
-        if not holds(cells, b"\r\n"):
+        if bytes_of(cells).min(initial=255) > ord("\r"):  # no line break, found at a glance
             continue
         for cell in cells.filter(pc.match_substring_regex(cells, "[\r\n]")).to_pylist():
             first, *rest = cell.splitlines()

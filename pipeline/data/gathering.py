@@ -58,8 +58,8 @@ class Gathered:
             return
         encoded = cells.dictionary_encode()
         if self.type in (None, "number") and len(encoded.dictionary) > MANY_SPELLINGS:
-            mostly_numbers = sift_numbers(encoded.dictionary[:MANY_SPELLINGS])
-            if mostly_numbers and (sifted := sift_numbers(cells)) and self._add_plain(sifted[0]):
+            sifted = sift_numbers(cells)
+            if sifted and self._add_plain(sifted[0]):
                 encoded = sifted[1].dictionary_encode()
         self.texts.append((self.rows, encoded))
 

@@ -16,6 +16,7 @@ from pipeline.encoding import Plan
 from pipeline.errors import PipelineError
 from pipeline.settings import Settings
 
+BYTES_TO_START = 40_000_000  # Arrow waits for ever for a thread that has no room for its stack
 BYTES_PER_CELL = 10  # a float64, and room to work on one column
 CELLS_BETWEEN_CHECKS = 20_000_000
 
@@ -81,7 +82,7 @@ def _require_same_places(source: Source, plan: Plan) -> None:
 def _parse(source: Source, parser: Parser) -> dict[str, Parsed]:
     width, what = len(source.names), f"reading {source.name}"
     require_rows(source.rows, source.name)
-    require_memory(source.rows * width * BYTES_PER_CELL, what, SMALLER)
+    require_memory(BYTES_TO_START + source.rows * width * BYTES_PER_CELL, what, SMALLER)
     expected = source.rows + source.rows // 16  # of text, it is an estimate
     columns = {name: parser.gatherer(name, expected) for name in source.names}
     rows = checked = 0
