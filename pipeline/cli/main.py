@@ -13,8 +13,8 @@ import click
 from pipeline.cli.commands import cli
 from pipeline.errors import PipelineError
 from pipeline.redaction import redact
+from pipeline.signals import STOPPING
 
-STOPPING = (signal.SIGINT, signal.SIGTERM)
 INSIST_SECONDS = 0.5
 
 
@@ -67,7 +67,7 @@ def _stoppable() -> Iterator[None]:
 
     def insist(number: int, *_: Any) -> None:
         if not _stop_behind(sys.exception()):
-            raise Stopped(number)
+            signal.raise_signal(number)
 
     def report(lost: Any) -> None:
         if not _stop_behind(lost.exc_value):

@@ -15,6 +15,7 @@ from pipeline.errors import PipelineError
 from pipeline.redaction import redact
 from pipeline.search.journal import Journal
 from pipeline.search.locks import Lock, LockBesideFile, LockInPostgres
+from pipeline.signals import uninterrupted
 
 CONNECT_SECONDS = 4
 
@@ -55,7 +56,7 @@ class Storage:
         """A journal gets all that the block writes at once, and is locked until then."""
         batch: AbstractContextManager[None]
         batch = self._journal.batch() if self._journal else nullcontext()
-        with self.guarded(), batch:
+        with uninterrupted(), self.guarded(), batch:
             yield
 
     @contextmanager

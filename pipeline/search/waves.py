@@ -10,6 +10,7 @@ from pipeline.learning.training import Progress
 from pipeline.search.space import Space, Values, beyond_edges, spread
 from pipeline.search.study import Asked, Study
 from pipeline.search.workers import Pending, Workers
+from pipeline.signals import uninterrupted
 
 
 class TrialLog:
@@ -81,6 +82,7 @@ def _plan(study: Study, search: Search, opening: int) -> list[Values | None]:
     return [*fresh, *[None] * size][:size]
 
 
+@uninterrupted()
 def _start(study: Study, search: Search, wanted: list[Values | None], log: TrialLog) -> list[Asked]:
     wave = study.ask(search.space, search.seed, wanted)
     run_ids = {asked.number: log.start(asked.number, asked.values) for asked in wave}
@@ -88,6 +90,7 @@ def _start(study: Study, search: Search, wanted: list[Values | None], log: Trial
     return wave
 
 
+@uninterrupted()
 def _finish(study: Study, outcomes: dict[int, Outcome], log: TrialLog) -> None:
     for number, outcome in outcomes.items():
         log.record(number, outcome)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pipeline.errors import PipelineError
 from pipeline.patience import wait_out
 from pipeline.redaction import redact
+from pipeline.signals import uninterrupted
 from pipeline.tracking.failures import AwayError, StoreError, explain
 from pipeline.tracking.quiet import quietly
 
@@ -45,7 +46,7 @@ class Store:
         return wait_out(attempt, AwayError, _patience(), self.given_up)
 
     def call_once(self, action: Callable[..., T], *arguments: Any, **options: Any) -> T:
-        with _guarded(self.client.tracking_uri):
+        with uninterrupted(), _guarded(self.client.tracking_uri):
             return action(*arguments, **options)
 
     def create(self, make: Callable[[], T], find: Callable[[], T | None]) -> T:
