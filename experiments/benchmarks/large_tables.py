@@ -33,8 +33,8 @@ def main() -> None:
     for command, measured in whole.items():
         growth = (measured.peak_bytes - few[command].peak_bytes) / (8 * COLUMNS * rows)
         print(
-            f"{command}: {measured.seconds:.1f} s against {tenth[command].seconds:.1f} for a tenth; "
-            f"{measured.peak_bytes / 1e9:.2f} GB against {tenth[command].peak_bytes / 1e9:.2f}, "
+            f"{command}: {measured.seconds:.1f} s (a tenth: {tenth[command].seconds:.1f}); "
+            f"{measured.peak_bytes / 1e9:.2f} GB ({tenth[command].peak_bytes / 1e9:.2f}), "
             f"which is the imports and {growth:.2f} times the table in float64"
         )
     for stage, seconds in whole["run"].json["seconds"].items():
