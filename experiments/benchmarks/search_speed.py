@@ -1,4 +1,4 @@
-"""Times a search of 32 trials beside the usual one: Optuna, a PyTorch loop and a nested run a trial.
+"""Times a search of 32 trials beside the usual one: Optuna, a PyTorch loop and nested runs.
 
 python experiments/benchmarks/search_speed.py [--plain] [--seeds 3] [kin8nm] [line]
 
