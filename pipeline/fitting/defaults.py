@@ -11,7 +11,8 @@ from pipeline.search.space import Range
 from pipeline.settings import Settings
 
 MOST_SEARCH_ROWS = 100_000
-FREQUENCY_SCALES = Range(0.05, 3.0, extends=True)
+SEARCH_VALIDATION_ROWS = 600
+MOST_SEARCH_FOLDS = 3
 
 
 def resolve(settings: Settings, prepared: Prepared) -> Settings:
@@ -41,7 +42,7 @@ def unsearched(settings: Settings, prepared: Prepared) -> Settings:
     """Resolved settings, with a safe value for whatever neither the user nor a search has set."""
     middle: dict[str, Any] = {"lr": rates(settings, prepared).at(0.6)}
     if settings.model == "tabular":
-        middle["frequency_scale"] = FREQUENCY_SCALES.at(0.4)
+        middle["frequency_scale"] = frequency_scales(prepared).at(0.4)
     return _filled(settings, middle)
 
 
@@ -68,13 +69,28 @@ def rates(settings: Settings, prepared: Prepared) -> Range:
     return Range(2e-4, 0.05, extends=True)
 
 
-def searched(settings: Settings) -> dict[str, Range]:
+def frequency_scales(prepared: Prepared) -> Range:
+    """Fine detail takes many rows to learn."""
+    if len(prepared.split.rows) < 5000:
+        return Range(0.05, 5.0, extends=True)
+    return Range(0.2, 15.0, extends=True)
+
+
+def searched(settings: Settings, prepared: Prepared) -> dict[str, Range]:
     """What a model searches besides the learning rate."""
-    return {"frequency_scale": FREQUENCY_SCALES} if settings.model == "tabular" else {}
+    return {"frequency_scale": frequency_scales(prepared)} if settings.model == "tabular" else {}
 
 
 def trials(settings: Settings, prepared: Prepared) -> int:
     return 8 if settings.model == "tabular" or ":" in settings.model else 16
+
+
+def search_folds(settings: Settings, prepared: Prepared) -> int:
+    """One fold of a short table is too few rows to tell trials apart."""
+    validating = len(prepared.split.search.validation)
+    if settings.model != "tabular" or validating == 0:
+        return 1
+    return min(math.ceil(SEARCH_VALIDATION_ROWS / validating), MOST_SEARCH_FOLDS)
 
 
 def search_epochs(settings: Settings, prepared: Prepared, rows: int) -> int:

@@ -21,6 +21,7 @@ from pipeline.learning.trend import fit_trend
 from pipeline.settings import Settings
 
 MOST_WEIGHTS = 100_000_000
+AVERAGING = 0.1
 MOST_EMBEDDED = 48  # numbers
 TREND_FLOATS = 2**20
 HUBER_DEVIATIONS = 1.345  # keeps 95% of least squares' efficiency on normal noise
@@ -42,6 +43,7 @@ def build_recipe(settings: Settings, prepared: Prepared) -> Recipe:
         epochs=settings.epochs,
         batch_size=settings.batch_size or 0,
         shuffle=settings.shuffle,
+        averaging=AVERAGING if settings.model == "tabular" else 0.0,
         tolerance=settings.tolerance,
         patience=settings.patience,
     )

@@ -1,26 +1,25 @@
 """Training the members of the final model."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-import torch
 
 from pipeline.data.drift import profile_inputs
-from pipeline.data.split import NO_ROWS, Fold, sample
+from pipeline.data.split import NO_ROWS, Fold
 from pipeline.errors import DivergedError
 from pipeline.fitting import defaults
 from pipeline.fitting.diagnosis import cure
+from pipeline.fitting.ensembling import damped, paired_rows, settle, without_paired
 from pipeline.fitting.prepare import Prepared
 from pipeline.fitting.recipes import build_member, build_recipe, given_weights
 from pipeline.fitting.tuning import with_values
-from pipeline.learning.batches import place
 from pipeline.learning.ensemble import Ensemble
 from pipeline.learning.intervals import Intervals
 from pipeline.learning.job import Job, Member, Outcome, Recipe
 from pipeline.learning.networks import Weights
 from pipeline.learning.tabular import Tabular
 from pipeline.learning.training import Progress
-from pipeline.learning.trend import follow_trend, trusted_share
 from pipeline.search.space import Values
 from pipeline.search.workers import Workers
 from pipeline.serving import Model
@@ -29,7 +28,6 @@ from pipeline.settings import Settings
 RETRIES = 3  # each at half the rate
 VALIDATING_MEMBERS = 2  # under --time
 ROWS_AT_ONCE = 2**16
-SHARE_FLOATS = 2**22
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,7 @@ class Trained:
     model: Model  # uncorrected, and without intervals
     held_out: np.ndarray  # rows that some member was not fitted to, ascending
     held_out_prediction: np.ndarray  # by those members
+    error_ratio: float = 1.0  # the whole ensemble's error over theirs, where that was measured
 
 
 class TrainingDiverged(DivergedError):
@@ -95,6 +94,10 @@ def _train(prepared: Prepared, settings: Settings, workers: Workers, progress: P
 
     refits = bool(settings.time and len(split.search.validation))
     folds = split.folds * (min(settings.folds, VALIDATING_MEMBERS) if refits else 1)
+    network, paired = recipe.network, [NO_ROWS] * len(folds)
+    if isinstance(network, Tabular) and not refits:
+        paired = paired_rows(folds, split.units)
+        folds = without_paired(folds, paired)
     members = validating = [
         build_member(settings, fold, given_weights(recipe, prepared, fold), number)
         for number, fold in enumerate(folds)
@@ -111,12 +114,11 @@ def _train(prepared: Prepared, settings: Settings, workers: Workers, progress: P
         ]
         outcomes = run(members, first_share, 1 - first_share)
 
-    if isinstance(network := recipe.network, Tabular) and len(validating[0].validation):
-        share = _trusted_share(prepared, recipe, network, validating, validated)
-        outcomes, validated = (
-            [replace(each, weights=network.damped(each.weights, share)) for each in group]
-            for group in (outcomes, validated)
-        )
+    error_ratio = 1.0
+    if isinstance(network, Tabular) and len(folds[0].validation):
+        settled = settle(prepared, recipe, folds, paired, validated)
+        validated, error_ratio = settled.outcomes, settled.error_ratio
+        outcomes = damped(network, outcomes, settled.share) if refits else validated
 
     total, count = np.zeros(len(prepared.target)), np.zeros(len(prepared.target), dtype=np.uint8)
     for member, outcome in zip(validating, validated, strict=True):
@@ -128,27 +130,9 @@ def _train(prepared: Prepared, settings: Settings, workers: Workers, progress: P
     model = assemble(prepared, recipe, kept)
     model.facts["profile"] = profile_inputs(prepared.matrix, split.rows, prepared.features)
     prediction = total[held_out] / count[held_out]
-    return Trained(settings, recipe, members, outcomes, validated, model, held_out, prediction)
-
-
-def _trusted_share(
-    prepared: Prepared,
-    recipe: Recipe,
-    network: Tabular,
-    members: list[Member],
-    outcomes: list[Outcome],
-) -> float:
-    """Of what the layers add to the trend, judged on all the members' validation rows."""
-    source = place(prepared.dataset, recipe.scaler, "cpu")
-    most = max(SHARE_FLOATS // network.floats_per_row, 500)
-    parts = []
-    for member, outcome in zip(members, outcomes, strict=True):
-        x, y = source.gather(sample(member.validation, most)[None])
-        weights = {name: each[None] for name, each in outcome.weights.items()}
-        trend = follow_trend(weights, x)[:, :, 0]
-        parts.append(torch.cat([y - trend, network(weights, x) - trend]))
-    left_over, added = torch.cat(parts, 1).double()
-    return trusted_share(left_over, added)
+    return Trained(
+        settings, recipe, members, outcomes, validated, model, held_out, prediction, error_ratio
+    )
 
 
 def _run(job: Job, workers: Workers, progress: Progress) -> list[Outcome]:
@@ -157,6 +141,10 @@ def _run(job: Job, workers: Workers, progress: Progress) -> list[Outcome]:
     shares = np.array_split(range(count), min(workers.slots, count))
     waiting = [workers.submit(replace(job, members=[job.members[n] for n in s])) for s in shares]
     outcomes: list[Outcome] = []
+
+    def report(share: np.ndarray, done: float) -> None:
+        progress((share[0] + done * len(share)) / count)
+
     for share, pending in zip(shares, waiting, strict=True):
-        outcomes += pending(lambda done, s=share: progress((s[0] + done * len(s)) / count))
+        outcomes += pending(partial(report, share))
     return outcomes

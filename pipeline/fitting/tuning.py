@@ -46,12 +46,13 @@ def search_space(settings: Settings, ranges: Ranges, prepared: Prepared) -> Spac
     """Empty where there is nothing to search."""
     fixed: dict[str, Range | Choice] = {
         name: domain
-        for name, domain in defaults.searched(settings).items()
+        for name, domain in defaults.searched(settings, prepared).items()
         if getattr(settings, name) is None
     }
     for name, given in ranges.items():
         whole, log = name == "width", name != "momentum" and given[0] != 0
-        fixed[name] = Choice(given) if isinstance(given[0], str) else Range(*given, log, whole)
+        chooses = isinstance(given[0], str)
+        fixed[name] = Choice(given) if chooses else Range(given[0], given[1], log, whole)
     space = {
         name: lambda values, domain=fixed[name]: domain for name in SEARCHABLE if name in fixed
     }
@@ -86,24 +87,23 @@ def tune(
     log: TrialLog,
     progress: Progress = lambda done: None,
 ) -> Tuned:
-    fold = prepared.split.search
-    if settings.epochs is None:
-        fold = Fold(sample(fold.rows, defaults.MOST_SEARCH_ROWS), fold.validation)
-
-    given: dict[str, Weights] = {}  # by scaler
+    folds = _search_folds(settings, prepared)
+    rows = len(folds[0].rows)
+    given: dict[str, list[Weights]] = {}  # by scaler, for each fold
 
     def job(shared: Values, cohort: list[Values]) -> Job:
         resolved = with_values(settings, shared, prepared)
-        epochs = settings.epochs or defaults.search_epochs(resolved, prepared, len(fold.rows))
+        epochs = settings.epochs or defaults.search_epochs(resolved, prepared, rows)
         shortened = with_values(replace(settings, epochs=epochs), shared, prepared)
         recipe = build_recipe(shortened, prepared)
         if (scaler := recipe.scaler.name) not in given:
-            given[scaler] = given_weights(recipe, prepared, fold)
+            given[scaler] = [given_weights(recipe, prepared, fold) for fold in folds]
         members = [
-            build_member(with_values(settings, each, prepared), fold, given[scaler])
+            build_member(with_values(settings, each, prepared), fold, given[scaler][number], number)
             for each in cohort
+            for number, fold in enumerate(folds)
         ]
-        return Job(recipe, members, halving=defaults.halving(resolved, epochs))
+        return Job(recipe, members, halving=defaults.halving(resolved, epochs), team=len(folds))
 
     def jobs(wave: list[Values]) -> list[tuple[Job, list[int]]]:
         cohorts: dict[str, list[int]] = {}
@@ -115,7 +115,7 @@ def tune(
         ]
 
     trials = settings.trials or defaults.trials(settings, prepared)
-    fits = largest_cohort(job({}, []).recipe, len(fold.rows), workers.device)
+    fits = largest_cohort(job({}, []).recipe, rows, workers.device)
     reused = len(study.trials)
     wave = _wave_size(trials, min(fits, LARGEST_WAVE[workers.device]), workers.slots)
     run_search(study, Search(space, trials, wave, settings.seed, jobs), workers, log, progress)
@@ -133,6 +133,17 @@ def objective_name(settings: Settings, prepared: Prepared) -> str:
         return "training loss"
     plain = settings.loss == "mse" and settings.target_transform == "none"
     return "validation RMSE" if plain else "validation loss"
+
+
+def _search_folds(settings: Settings, prepared: Prepared) -> list[Fold]:
+    """With equally many rows to train on, so that a trial's members keep step."""
+    split = prepared.split
+    count = min(defaults.search_folds(settings, prepared), len(split.folds))
+    folds = split.folds[:count] if count > 1 else [split.search]
+    most = min(len(fold.rows) for fold in folds)
+    if settings.epochs is None:
+        most = min(most, defaults.MOST_SEARCH_ROWS)
+    return [Fold(sample(fold.rows, most), fold.validation) for fold in folds]
 
 
 def _wave_size(trials: int, largest: int, slots: int) -> int:

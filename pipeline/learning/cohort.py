@@ -22,6 +22,7 @@ class Cohort:
         self._trained = [name for name, tensor in ordered if tensor.requires_grad]
         pieces = [own[name].detach().flatten().to(like) for own in initial for name in self._shapes]
         self._flat = torch.cat(pieces).view(len(members), -1)
+        self._kept = self._flat.clone() if recipe.averaging else self._flat
         size = sum(self._shapes[name].numel() for name in self._trained)
         moments = [like.new_zeros(len(members), size) for _ in range(recipe.optimizer.moments)]
         self._bind(moments, self._matrices())
@@ -34,22 +35,25 @@ class Cohort:
         optimizer = self._recipe.optimizer
         error = self._step(batch, optimizer.coefficients(step, rate_factor))
         optimizer.between_steps(self._state, step + 1)
+        if averaging := self._recipe.averaging:
+            self._kept.lerp_(self._flat, 1 / (1 + averaging * step))
         return error
 
     def predict(self, x: Tensor) -> Tensor:
         with torch.no_grad():
-            return self._recipe.network(self._weights, x.expand(len(self), -1, -1))
+            return self._recipe.network(self._views(self._kept), x.expand(len(self), -1, -1))
 
     def finite(self) -> list[bool]:
         return self._flat.isfinite().all(1).tolist()
 
     def weights(self, place: int) -> Weights:
         """A copy, on the CPU, of one member's."""
-        return self._views(self._flat[place].to("cpu", copy=True))
+        return self._views(self._kept[place].to("cpu", copy=True))
 
     def keep(self, places: list[int]) -> None:
         self._members = [self._members[place] for place in places]
         self._flat = self._flat[places]
+        self._kept = self._kept[places] if self._recipe.averaging else self._flat
         matrices = [
             Matrix(span, shape, [Side(s.dim, s.covariance[places], s.axes[places]) for s in sides])
             for span, shape, sides in self._state.matrices

@@ -37,6 +37,7 @@ class Recipe:
     epochs: int
     batch_size: int  # 0 is all the rows
     shuffle: bool = True
+    averaging: float = 0.0  # the weights kept are a mean over about this share of the steps so far
     tolerance: float | None = None
     patience: int | None = None
 
@@ -64,6 +65,7 @@ class Job:
     device: str = "cpu"
     halving: Halving | None = None
     snapshots: bool = False
+    team: int = 1  # so many members in a row are one trial, and give one outcome
 
 
 @dataclass
@@ -78,4 +80,5 @@ class Outcome:
     train_losses: Curve = field(default_factory=list)
     val_rmses: Curve = field(default_factory=list)
     rung_scores: dict[int, float] = field(default_factory=dict)
+    last_weights: Weights = field(default_factory=dict)  # of a member that completed
     snapshots: dict[int, Weights] = field(default_factory=dict)  # by epochs done

@@ -9,6 +9,7 @@ from pipeline.learning.batches import Batch, Epochs, Source, batches
 from pipeline.learning.cohort import Cohort
 from pipeline.learning.curves import stride, thin
 from pipeline.learning.job import Dataset, Ending, Job, Outcome
+from pipeline.learning.teams import pooled
 
 MOST_VALIDATION_ROWS = 20_000  # at a checkpoint; the final residuals use them all
 VALIDATION_FLOATS = 2**21
@@ -86,6 +87,9 @@ class Loop:
                 outcome.score, outcome.epoch = score, epoch
                 outcome.val_rmse = rmses[place] if rmses else math.nan
                 outcome.weights = self._cohort.weights(place)
+            if ending == "complete":
+                is_kept = outcome.epoch == epoch
+                outcome.last_weights = outcome.weights if is_kept else self._cohort.weights(place)
             endings.append(ending)
         return self._halve(epoch, endings)
 
@@ -104,12 +108,14 @@ class Loop:
         halving = self._job.halving
         if halving is None or epoch not in halving.rungs:
             return endings
-        places = [place for place, ending in enumerate(endings) if ending is None]
-        outcomes = [self.outcomes[self._active[place]] for place in places]
-        survivors = halving.survivors(epoch, [outcome.score for outcome in outcomes])
-        for place, outcome, survives in zip(places, outcomes, survivors, strict=True):
-            outcome.rung_scores[epoch] = outcome.score
-            endings[place] = None if survives else "pruned"
+        size = self._job.team
+        going = {place: self._active[place] for place, end in enumerate(endings) if end is None}
+        teams = sorted({number // size for number in going.values()})
+        scores = [pooled(self.outcomes[team * size :][:size]).score for team in teams]
+        survives = dict(zip(teams, halving.survivors(epoch, scores), strict=True))
+        for place, number in going.items():
+            self.outcomes[number].rung_scores[epoch] = self.outcomes[number].score
+            endings[place] = None if survives[number // size] else "pruned"
         return endings
 
     def _leave(self, endings: list[Ending | None]) -> None:

@@ -53,7 +53,7 @@ class State:
 
 
 class Optimizer(Protocol):
-    longest_side = 0  # that gets axes of its own
+    longest_side: int = 0  # that gets axes of its own
 
     @property
     def moments(self) -> int: ...

@@ -1,7 +1,8 @@
 """Dealing a job's members into cohorts that suit the device."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import groupby
 
@@ -10,6 +11,7 @@ import torch
 from pipeline.learning.batches import place
 from pipeline.learning.job import Dataset, Job, Outcome, Recipe
 from pipeline.learning.loop import Loop
+from pipeline.learning.teams import pooled
 
 Progress = Callable[[float], None]  # the share done
 
@@ -32,25 +34,41 @@ def largest_cohort(recipe: Recipe, rows: int, device: str) -> int:
 
 def train(dataset: Dataset, job: Job, progress: Progress = lambda done: None) -> list[Outcome]:
     """Train each member by the rule that it would follow alone, as many at a time as pays."""
-    recipe, members = job.recipe, job.members
+    recipe, size = job.recipe, job.team
+    teams = [job.members[start : start + size] for start in range(0, len(job.members), size)]
     source = place(dataset, recipe.scaler, job.device)
-    size = largest_cohort(recipe, max(len(member.rows) for member in members), job.device)
+    fits = largest_cohort(recipe, max(len(member.rows) for member in job.members), job.device)
 
     def pace(number: int) -> tuple[int, bool]:
-        member = members[number]
-        return recipe.steps_per_epoch(len(member.rows)), len(member.validation) > 0
+        [shared] = {
+            (recipe.steps_per_epoch(len(m.rows)), len(m.validation) > 0) for m in teams[number]
+        }
+        return shared
 
     outcomes: dict[int, Outcome] = {}
-    for _, alike in groupby(sorted(range(len(members)), key=pace), key=pace):
+    for _, alike in groupby(sorted(range(len(teams)), key=pace), key=pace):
         waiting = list(alike)
-        turns = math.ceil(len(waiting) / size)
+        turns = math.ceil(len(waiting) / max(fits // size, 1))
         for numbers in (waiting[turn::turns] for turn in range(turns)):
-            loop = Loop(dataset, source, replace(job, members=[members[n] for n in numbers]))
+            members = [member for number in numbers for member in teams[number]]
+            loop = Loop(dataset, source, replace(job, members=members))
             # A user's dropout draws on the global generator: seed it, and put it back.
             gpus = list(range(torch.cuda.device_count())) if source.matrix.is_cuda else []
-            with torch.random.fork_rng(devices=gpus), torch.enable_grad():
-                torch.manual_seed(members[numbers[0]].seed)
+            with torch.random.fork_rng(devices=gpus), torch.enable_grad(), _denormals_flushed():
+                torch.manual_seed(members[0].seed)
                 for done in loop.epochs():
-                    progress((len(outcomes) + done * len(numbers)) / len(members))
-            outcomes |= zip(numbers, loop.outcomes, strict=True)
-    return [outcomes[number] for number in range(len(members))]
+                    progress((len(outcomes) + done * len(numbers)) / len(teams))
+            for turn, number in enumerate(numbers):
+                outcomes[number] = pooled(loop.outcomes[turn * size :][:size])
+    return [outcomes[number] for number in range(len(teams))]
+
+
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """The moments of an idle unit decay into denormal numbers, which many CPUs are slow on."""
+    was_on = (torch.tensor(torch.finfo().tiny) / 2).item() == 0  # torch has no way to ask
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_on)

@@ -83,12 +83,12 @@ def _ridge(x: Tensor, y: Tensor, weight: Tensor, bias: bool) -> tuple[Tensor, Te
 def trusted_share(left_over: Tensor, added: Tensor) -> float:
     """How much of what the layers add to the trend holds on rows that they were not fitted to.
 
-    `left_over` is the target less the trend. This is the slope of the one on the other, drawn to
-    zero as far as chance could explain it, so that a straight truth gets a straight fit.
+    `left_over` is the target less the trend. The share falls to zero as chance comes to explain
+    the agreement of the two, so that a straight truth gets a straight fit.
     """
-    size = float(added @ added)
-    if size == 0:
+    agreement = float(left_over @ added)
+    if agreement <= 0:
         return 0.0
-    slope = float(left_over @ added) / size
-    variance = float(((left_over - slope * added) * added).square().sum()) / size**2
-    return min(1.0, max(0.0, slope - DOUBT * variance / slope)) if slope > 0 else 0.0
+    unexplained = left_over - added * agreement / (added @ added)
+    variance = float((unexplained * added).square().sum())
+    return max(0.0, 1 - DOUBT * variance / agreement**2)

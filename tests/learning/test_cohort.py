@@ -154,14 +154,15 @@ class ShortSoap(Soap):
     longest_side = 6
 
 
-@pytest.mark.parametrize("network", NETWORKS)
-@pytest.mark.parametrize(("ours", "decay"), [(Soap(), 0.0), (ShortSoap(), 0.5)])
+# Not ReLU: a dead unit has no gradient, and rounding then decides where its axis goes.
+@pytest.mark.parametrize("network", ["linear", "tabular"])
+@pytest.mark.parametrize(("ours", "decay"), [(Soap, 0.0), (ShortSoap, 0.5)])
 def test_soap(network, ours, decay):
     assert_each_as_alone(
-        recipe(network=NETWORKS[network], optimizer=ours, schedule=Schedule("cosine"), epochs=11),
+        recipe(network=NETWORKS[network], optimizer=ours(), schedule=Schedule("cosine")),
         members(weight_decay=decay),
         lambda weights, lr: PlainSoap(weights, lr, decay, ours.longest_side),
-        scheduler=lambda o: torch.optim.lr_scheduler.CosineAnnealingLR(o, 44),
+        scheduler=lambda o: torch.optim.lr_scheduler.CosineAnnealingLR(o, 100),
         each_step=True,
     )
 
@@ -237,6 +238,29 @@ def test_halving_prunes_the_worst_and_leaves_the_others_untouched(optimizer):
     assert [outcome.val_rmses[-1][0] for outcome in outcomes] == [4, 24, 4, 12]
     [unpruned] = train(DATA, Job(chosen, [cohort[1]]))
     torch.testing.assert_close(outcomes[1].weights, unpruned.weights, rtol=0, atol=1e-9)
+
+
+def test_a_team_is_pruned_and_reported_as_one():
+    folds = [replace(each, validation=np.setdiff1d(np.arange(60), each.rows)) for each in members()]
+    slow, fast = ([replace(each, lr=lr) for each in folds] for lr in (1e-6, 1e-2))
+    outcomes = train(DATA, Job(recipe(), slow + fast, halving=Halving(rungs=(12,)), team=3))
+    assert [outcome.ending for outcome in outcomes] == ["pruned", "complete"]
+    apart = [outcome.score for outcome in train(DATA, Job(recipe(), fast))]
+    assert outcomes[1].score == pytest.approx(np.mean(apart))
+
+
+def test_the_weights_kept_are_a_running_mean():
+    chosen, member = recipe(batch_size=0, epochs=30), members()[0]
+    [plain] = train(DATA, Job(chosen, [member], snapshots=True))
+    [averaged] = train(DATA, Job(replace(chosen, averaging=1.0), [member]))
+    path = [*list(plain.snapshots.values())[1:], plain.weights]
+    expected = {name: torch.stack([each[name] for each in path]).mean(0) for name in plain.weights}
+    torch.testing.assert_close(averaged.weights, expected, rtol=0, atol=1e-9)
+
+
+def test_training_leaves_denormal_numbers_as_it_found_them():
+    train(DATA, Job(recipe(epochs=1), members()))
+    assert torch.tensor(1e-40) * 2 > 0
 
 
 def test_a_later_wave_is_ranked_with_the_earlier_ones():

@@ -1,0 +1,106 @@
+"""Choices about a `tabular` ensemble that no member can make on its own validation rows.
+
+Members err in different ways, so their mean does better than any fold's score says, and it gains
+from training on past a single member's best epoch. A few rows that two members leave out measure
+by how much.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pipeline.data.split import NO_ROWS, Fold, sample
+from pipeline.fitting.prepare import Prepared
+from pipeline.learning.batches import place
+from pipeline.learning.job import Outcome, Recipe
+from pipeline.learning.networks import Weights
+from pipeline.learning.tabular import Tabular
+from pipeline.learning.trend import follow_trend, trusted_share
+
+PAIRED_SHARE = 0.12  # of a fold's validation rows
+FEWEST_PAIRED, MOST_PAIRED = 10, 200  # rows of each fold
+LOWEST_ERROR_RATIO = 0.75
+JUDGED_FLOATS = 2**22
+
+
+@dataclass(frozen=True)
+class Settled:
+    outcomes: list[Outcome]  # with the weights to keep
+    share: float  # of what the layers add to the trend
+    error_ratio: float  # the ensemble's error over a single member's
+
+
+def paired_rows(folds: list[Fold], units: np.ndarray) -> list[np.ndarray]:
+    """For each fold, whole units of its validation rows that the member before also leaves out."""
+    shortest = min(len(fold.validation) for fold in folds)
+    if len(folds) < 3 or shortest < 4 * FEWEST_PAIRED:
+        return [NO_ROWS] * len(folds)
+    count = int(np.clip(PAIRED_SHARE * shortest, FEWEST_PAIRED, MOST_PAIRED))
+    keys = [units[fold.validation] for fold in folds]  # hashes, so the lowest are a fair sample
+    return [
+        fold.validation[own < np.partition(own, count)[count]]
+        for fold, own in zip(folds, keys, strict=True)
+    ]
+
+
+def without_paired(folds: list[Fold], paired: list[np.ndarray]) -> list[Fold]:
+    return [
+        Fold(np.delete(rows, np.searchsorted(rows, following)), validation)
+        for (rows, validation), following in zip(folds, paired[1:] + paired[:1], strict=True)
+    ]
+
+
+def settle(
+    prepared: Prepared,
+    recipe: Recipe,
+    folds: list[Fold],
+    paired: list[np.ndarray],
+    outcomes: list[Outcome],
+) -> Settled:
+    """Keep the members' best weights or their last, whichever make the better ensemble."""
+    network, source = recipe.network, place(prepared.dataset, recipe.scaler, "cpu")
+    assert isinstance(network, Tabular)
+    most = max(JUDGED_FLOATS // network.floats_per_row, 500)
+    judged = [sample(fold.validation, most) for fold in folds]
+
+    def parts(members: list[Weights], row_sets: list[np.ndarray]) -> Tensor:
+        """(2, row): the target less the trend, and what the layers add to the trend."""
+        pieces = []
+        for own, rows in zip(members, row_sets, strict=True):
+            x, y = source.gather(rows[None])
+            weights = {name: each[None] for name, each in own.items()}
+            trend = follow_trend(weights, x)[:, :, 0]
+            pieces.append(torch.cat([y - trend, network(weights, x) - trend]))
+        return torch.cat(pieces, 1).double()
+
+    def judge(candidates: list[Outcome]) -> tuple[float, Settled]:
+        members = [each.weights for each in candidates]
+        left_over, added = parts(members, judged)
+        share, ratio = trusted_share(left_over, added), 1.0
+        if is_paired:
+            pair = torch.stack([parts(members, paired), parts(members[-1:] + members[:-1], paired)])
+            ratio = _error_ratio(share * pair[:, 1] - pair[:, 0], len(members))
+        loss = recipe.loss.value(ratio * (share * added - left_over)).mean()
+        return float(loss), Settled(damped(network, candidates, share), share, ratio)
+
+    is_paired = all(map(len, paired))
+    loss, best = judge(outcomes)
+    if not is_paired:
+        return best
+    last_loss, last = judge([replace(each, weights=each.last_weights) for each in outcomes])
+    return last if last_loss < loss else best
+
+
+def damped(network: Tabular, outcomes: list[Outcome], share: float) -> list[Outcome]:
+    return [replace(each, weights=network.damped(each.weights, share)) for each in outcomes]
+
+
+def _error_ratio(errors: Tensor, members: int) -> float:
+    """From the (2, row) errors of pairs. Absolute errors keep a few wild rows from deciding."""
+    gains = (errors.abs().mean(0) - errors.mean(0).abs()) / (errors.abs().mean() + 1e-30)
+    of_two = 1 - max(0.0, float(gains.mean() - gains.std() / len(gains) ** 0.5))  # a cautious one
+    # A mean of n members sheds 1 - 1/n of the variance between them, and a pair sheds half.
+    shed = 2 * (1 - of_two**2) * (1 - 1 / members)
+    return max(1 - shed, LOWEST_ERROR_RATIO**2) ** 0.5
