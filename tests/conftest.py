@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 import pipeline.tracking  # noqa: F401  (turns MLflow's telemetry off before a test imports it)
 from pipeline.cli.main import invoke
+from pipeline.stages.context import do_now
 
 ROOT = Path(__file__).parent.parent
 SHARED_DATA = Path(os.environ.get("PIPELINE_DATA", ROOT.parent / "shared" / "data")).absolute()
@@ -65,14 +67,12 @@ def client(blank_store, empty_folder, monkeypatch):
 @pytest.fixture
 def cli(capfd, monkeypatch):
     """Runs a command in this process, where the imports are paid once. It draws no figures."""
-    from contextlib import nullcontext
 
     def errand(action, *arguments):
-        if action.__module__ != "pipeline.stages.report":
-            action(*arguments)
-        return lambda: None
+        draws = action.__module__ == "pipeline.stages.report"
+        return (lambda: None) if draws else do_now(action, *arguments)
 
-    monkeypatch.setattr("pipeline.cli.errands.side_process", lambda exports: nullcontext(errand))
+    monkeypatch.setattr("pipeline.cli.errands.side_process", lambda warm_ups: nullcontext(errand))
 
     def run(*arguments):
         capfd.readouterr()

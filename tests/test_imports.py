@@ -8,7 +8,17 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "pipeline"
-PLAIN = {"errors", "settings", "redaction", "patience", "request", "experiment_file", "__version__"}
+PLAIN = {
+    "errors",
+    "settings",
+    "redaction",
+    "patience",
+    "environment",
+    "signals",
+    "request",
+    "experiment_file",
+    "__version__",
+}
 MODEL = {"learning", "encoding", "serving"}
 MIDDLE = {"data", "search", "tracking", "report"}
 MAY_IMPORT = {

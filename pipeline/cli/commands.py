@@ -15,6 +15,7 @@ import click
 
 from pipeline import __version__
 from pipeline import settings as declared
+from pipeline.cli import errands
 from pipeline.cli.options import Command, Data, settings
 from pipeline.cli.output import ProgressBar, print_result
 from pipeline.errors import PipelineError
@@ -54,9 +55,9 @@ def cli() -> None:
 
 
 def command(
-    options: list[click.Parameter], draws: bool = False, exports: bool = False
+    options: list[click.Parameter], *warm_ups: errands.WarmUp
 ) -> Callable[[Callable[..., Result]], click.Command]:
-    """Adds the settings' options and --json, and prints the result."""
+    """Adds the options and --json, and prints the result. `warm_ups` ask for a side process."""
 
     def decorate(function: Callable[..., Result]) -> click.Command:
         @click.option(
@@ -70,10 +71,8 @@ def command(
                 raise PipelineError("--json takes standard output for itself. Give --output FILE.")
             with ExitStack() as stack:
                 progress, errand = stack.enter_context(closing(ProgressBar())), do_now
-                if draws:
-                    from pipeline.cli.errands import side_process
-
-                    errand = stack.enter_context(side_process(exports))
+                if warm_ups:
+                    errand = stack.enter_context(errands.side_process(warm_ups))
                 result = function(Context(progress, errand), **arguments)
             result.seconds["total"] = time.perf_counter() - started
             print_result(result, as_json, to_stderr=fills_stdout)
@@ -90,8 +89,8 @@ def command(
 
 @command(
     settings(Settings, *FITTING, declared.SEARCH, declared.MACHINE, *REGISTERING),
-    draws=True,
-    exports=True,
+    errands.exporter,
+    errands.figures,
 )
 @optional_data
 @config
@@ -130,7 +129,7 @@ def scale(context: Context, data: Path | str | None, config: Path | None, **valu
     return scale(request, context)
 
 
-@command(settings(Settings, *FITTING, declared.SEARCH, declared.MACHINE), draws=True)
+@command(settings(Settings, *FITTING, declared.SEARCH, declared.MACHINE), errands.figures)
 @optional_data
 @config
 @source
@@ -148,7 +147,9 @@ def tune(
     return tune(request, source, context)
 
 
-@command(settings(Settings, *FITTING, declared.MACHINE, *REGISTERING), draws=True, exports=True)
+@command(
+    settings(Settings, *FITTING, declared.MACHINE, *REGISTERING), errands.exporter, errands.figures
+)
 @optional_data
 @config
 @source
@@ -166,7 +167,7 @@ def train(
     return run(request, context, "train", source)
 
 
-@command(settings(Settings, declared.READING, declared.RECORD), draws=True)
+@command(settings(Settings, declared.READING, declared.RECORD), errands.figures)
 @model
 @data
 def correct(context: Context, model: str, data: Path | str, **values: Any) -> Result:
@@ -177,7 +178,7 @@ def correct(context: Context, model: str, data: Path | str, **values: Any) -> Re
     return correct(model, data, chosen, context)
 
 
-@command(settings(Settings, declared.READING, "experiment"), draws=True)
+@command(settings(Settings, declared.READING, "experiment"), errands.figures)
 @model
 @data
 @click.option(
@@ -215,7 +216,7 @@ def register(
     return register(model, data, alias, chosen, context)
 
 
-@command(settings(Settings, declared.READING, "experiment"))
+@command(settings(Settings, declared.READING, "experiment"), errands.store)
 @model
 @data
 @click.option(

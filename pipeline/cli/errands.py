@@ -1,7 +1,4 @@
-"""A second process that exports networks and draws figures.
-
-Both first cost seconds of imports, which it pays while this process opens the store.
-"""
+"""A second process for a stage's errands, which pays for their imports while this one works."""
 
 import multiprocessing
 import os
@@ -9,7 +6,7 @@ import pickle
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import wait
@@ -19,16 +16,36 @@ from typing import Any
 
 from pipeline.stages.context import Errand
 
+WarmUp = Callable[[], None]
+
+
+def exporter() -> None:
+    import torch
+
+    from pipeline.tracking.archive import export_network
+
+    torch.set_num_threads(1)
+    with TemporaryDirectory() as folder:
+        export_network(torch.nn.Linear(2, 1), 2, Path(folder, "warm.pt2"))
+
+
+def figures() -> None:
+    import pipeline.report.figures  # noqa: F401
+
+
+def store() -> None:
+    import pipeline.stages.record  # noqa: F401
+
 
 @contextmanager
-def side_process(exports: bool) -> Iterator[Callable[..., Errand]]:
+def side_process(warm_ups: Sequence[WarmUp]) -> Iterator[Callable[..., Errand]]:
     """Call it before any thread starts: where it can, it forks, to share the import of torch."""
-    if exports:
+    if exporter in warm_ups:
         import torch  # noqa: F401
 
     others = set(multiprocessing.active_children())
     method = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    pool = ProcessPoolExecutor(1, method, _start, (exports,))
+    pool = ProcessPoolExecutor(1, method, _start, (warm_ups,))
     pool.submit(int)  # starts it
 
     def errand(action: Callable[..., object], *arguments: Any) -> Errand:
@@ -43,19 +60,12 @@ def side_process(exports: bool) -> Iterator[Callable[..., Errand]]:
         pool.shutdown()
 
 
-def _start(exports: bool) -> None:
+def _start(warm_ups: Sequence[WarmUp]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    if exports:
-        import torch
-
-        from pipeline.tracking.archive import export_network
-
-        torch.set_num_threads(1)
-        with TemporaryDirectory() as folder:
-            export_network(torch.nn.Linear(2, 1), 2, Path(folder, "warm.pt2"))
-    import pipeline.report.figures  # noqa: F401
+    for warm_up in warm_ups:
+        warm_up()
 
 
 def _end_with_parent() -> None:
@@ -65,6 +75,6 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-def _do(pickled: bytes) -> None:
+def _do(pickled: bytes) -> object:
     action, arguments = pickle.loads(pickled)
-    action(*arguments)
+    return action(*arguments)

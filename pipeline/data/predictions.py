@@ -2,7 +2,9 @@
 
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -32,6 +34,7 @@ def write_predictions(
     predict: Callable[[pd.DataFrame], pd.DataFrame],
     carry: bool,
     stream: BinaryIO,
+    threads: int = 1,
 ) -> int:
     """Write one row for each of the source's, to `output` or else to `stream`, and count them."""
     if output is not None and _is_same_file(source, output):
@@ -40,13 +43,12 @@ def write_predictions(
 
     def results(opened: Source) -> Iterator[pa.RecordBatch]:
         nonlocal written
-        for batch, inputs in _inputs(opened, plan, settings):
-            predicted = predict(inputs)
+        for batch, predicted in _predicted(_inputs(opened, plan, settings), predict, threads):
             columns = _carried(opened, batch, list(predicted.columns)) if carry else {}
             yield pa.record_batch(
                 columns | {name: predicted[name].to_numpy() for name in predicted}
             )
-            written += len(inputs)
+            written += len(predicted)
 
     with open_source(source, [column["name"] for column in plan["columns"]], settings) as opened:
         if output is None:
@@ -54,6 +56,22 @@ def write_predictions(
         else:
             write_file(results(opened), output)
     return written
+
+
+def _predicted(
+    batches: Iterator[tuple[Batch, pd.DataFrame]],
+    predict: Callable[[pd.DataFrame], pd.DataFrame],
+    threads: int,
+) -> Iterator[tuple[Batch, pd.DataFrame]]:
+    """In order, while the next few are read. The pool's own `map` would read them all first."""
+    pending: deque[tuple[Batch, Future[pd.DataFrame]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for batch, inputs in batches:
+            pending.append((batch, pool.submit(predict, inputs)))
+            if len(pending) > threads:
+                oldest, future = pending.popleft()
+                yield oldest, future.result()
+        yield from ((batch, future.result()) for batch, future in pending)
 
 
 def _is_same_file(source: Input, output: Path) -> bool:

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-Errand = Callable[[], object]  # waits until it is done
+Errand = Callable[[], Any]  # waits for its result
 
 
 def do_now(action: Callable[..., object], *arguments: Any) -> Errand:
-    action(*arguments)
-    return lambda: None
+    result = action(*arguments)
+    return lambda: result
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,9 @@ from pipeline.stages.context import Context, do_now
 from pipeline.stages.handoff import SEEN, read_seen
 from pipeline.stages.record import Record, open_record
 from pipeline.tracking.archive import export_network
-from pipeline.tracking.failures import MissingError, StoreError
-from pipeline.tracking.package import is_stored, load_model, log_model, save_model
-from pipeline.tracking.runs import get_run
+from pipeline.tracking.failures import StoreError
+from pipeline.tracking.location import locate_model
+from pipeline.tracking.package import load_model, log_model, save_model
 from pipeline.tracking.store import open_store
 
 
@@ -37,22 +37,16 @@ class Opened:
     seen: Seen | None  # None where the record is lost
 
 
-def open_model(uri: str, with_seen: bool = True) -> Opened:
-    store = open_store(create=False) if is_stored(uri) else None
-    loaded = load_model(store, uri)
-    subject = experiment = loaded.model.plan["target"]
+def open_model(uri: str) -> Opened:
+    with tempfile.TemporaryDirectory() as downloads:
+        location = locate_model(uri, Path(downloads))
+        model = load_model(location.folder, uri)
     seen = None
-    if store and loaded.run_id:
-        try:
-            experiment = get_run(store, loaded.run_id).experiment
-            seen = read_seen(store, loaded.run_id) if with_seen else None
-        except MissingError:
-            pass
-    elif with_seen and _seen_beside(Path(loaded.uri)).is_file():
-        seen = load_seen(_seen_beside(Path(loaded.uri)))
-    if uri.startswith("models:/") and not uri.startswith("models:/m-"):
-        subject = uri.removeprefix("models:/")
-    return Opened(loaded.model, loaded.uri, subject, experiment, seen)
+    if location.run_id:
+        seen = read_seen(open_store(), location.run_id)
+    elif _seen_beside(location.folder).is_file():
+        seen = load_seen(_seen_beside(location.folder))
+    return Opened(model, location.uri, location.subject, location.experiment, seen)
 
 
 def record_model(

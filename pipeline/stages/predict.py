@@ -1,17 +1,18 @@
-"""predict: stream a file through a model."""
+"""predict: stream a file through a model.
+
+Importing MLflow and torch takes longer than predicting most files. So all that touches the store
+is an errand, which can run beside this process, and each side imports only what it needs.
+"""
 
 from pathlib import Path
-from typing import BinaryIO
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
 
-import pandas as pd
-
-from pipeline.data.predictions import write_predictions
-from pipeline.errors import PipelineError
 from pipeline.settings import Settings
-from pipeline.stages import wording
 from pipeline.stages.context import Context
-from pipeline.stages.models import open_model, record_model
 from pipeline.stages.result import Result
+from pipeline.tracking.location import Location, locate_model
+from pipeline.tracking.store import open_store
 
 
 def predict(
@@ -24,30 +25,36 @@ def predict(
     settings: Settings,
     context: Context,
 ) -> Result:
-    with context.timing("read"):
-        opened = open_model(uri, with_seen=False)
-    model, total = opened.model, 0.0
+    with context.timing("read"), TemporaryDirectory() as downloads:
+        locating = context.errand(locate_model, uri, Path(downloads))
+        from pipeline.stages.streaming import stream_predictions
+        from pipeline.tracking.package import load_model
 
-    def predict_chunk(frame: pd.DataFrame) -> pd.DataFrame:
-        nonlocal total
-        try:
-            predicted = model.predict(frame, coverage)
-        except ValueError as error:
-            raise PipelineError(str(error)) from None
-        columns = pd.DataFrame({"prediction": predicted}) if coverage is None else predicted
-        total += columns["prediction"].sum()
-        return columns
-
-    # The run comes after the work, so that a bad file leaves none.
+        location = locating()
+        model = load_model(location.folder, uri)
     with context.timing("predict"):
-        rows = write_predictions(data, output, model.plan, settings, predict_chunk, carry, stream)
-    with record_model(opened, "predict", settings, context) as record:
-        record.result.model_uri = opened.uri
-        record.log(
-            {"model_uri": uri, "data": Path(data).name, "output": output, "coverage": coverage},
-            {"rows": rows, "mean_prediction": total / rows if rows else float("nan")},
-        )
-        record.result.rows = {"read": rows, "used": rows}
-        where = f" to {output}" if output else ""
-        record.summary.verdict = f"Wrote {wording.count(rows, 'prediction')}{where}."
+        written = stream_predictions(model, coverage, data, output, settings, carry, stream)
+    # The run comes after the work, so that a bad file leaves none.
+    params = {"model_uri": uri, "data": Path(data).name, "output": output, "coverage": coverage}
+    experiment = settings.experiment or location.experiment
+    result = context.errand(_record, location, experiment, params, vars(written), context.seconds)()
+    result.rows = {"read": written.rows, "used": written.rows}
+    where = f" to {output}" if output else ""
+    result.summary.verdict = f"Wrote {written.rows:,} prediction{'s' * (written.rows != 1)}{where}."
+    return result
+
+
+def _record(
+    location: Location,
+    experiment: str,
+    params: dict[str, Any],
+    metrics: dict[str, float],
+    seconds: dict[str, float],
+) -> Result:
+    from pipeline.stages.record import open_record
+
+    context = Context(seconds=seconds)
+    with open_record(open_store(), experiment, "predict", location.subject, context) as record:
+        record.result.model_uri = location.uri
+        record.log(params, metrics)
     return record.result

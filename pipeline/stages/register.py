@@ -17,7 +17,7 @@ from pipeline.stages.result import Result
 from pipeline.stages.task import Task, known_truth
 from pipeline.stages.train import Fitted
 from pipeline.tracking import registry
-from pipeline.tracking.package import is_stored
+from pipeline.tracking.location import is_stored
 from pipeline.tracking.registry import CHAMPION
 
 

@@ -1,10 +1,7 @@
 """Finds the logged model that a URI stands for, and its files."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
@@ -33,15 +30,12 @@ def find_model(store: Store, uri: str) -> LoggedModel:
     return logged_model(store, uri)
 
 
-@contextmanager
-def fetch_model(store: Store, model: LoggedModel) -> Iterator[Path]:
-    """The model's folder: in place if it is on this machine, else downloaded for the block."""
+def fetch_model(store: Store, model: LoggedModel, into: Path) -> Path:
+    """The model's folder: in place if it is on this machine, else downloaded."""
     location = urlparse(model.artifact_location)
     if location.scheme in ("", "file"):
-        yield Path(url2pathname(location.path if location.scheme else model.artifact_location))
-        return
-    with TemporaryDirectory() as into:
-        yield Path(store.call(download_artifacts, model.artifact_location, dst_path=into))
+        return Path(url2pathname(location.path if location.scheme else model.artifact_location))
+    return Path(store.call(download_artifacts, model.artifact_location, dst_path=str(into)))
 
 
 def _made_by(store: Store, run_id: str) -> LoggedModel:

@@ -12,7 +12,7 @@ import uuid
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from importlib import metadata, resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,13 +23,11 @@ import yaml
 
 from pipeline.encoding import features
 from pipeline.errors import PipelineError
-from pipeline.redaction import redact
 from pipeline.serving import Model
 from pipeline.tracking.archive import export_network
 from pipeline.tracking.failures import StoreError
 from pipeline.tracking.loader import ARCHIVE, DATA, DESCRIPTION, FORMAT, read_model
 from pipeline.tracking.quiet import quietly
-from pipeline.tracking.store import Store
 
 if TYPE_CHECKING:
     from pipeline.tracking.runs import Run
@@ -42,13 +40,6 @@ SHIPPED = (
     "tracking/loader.py",
 )
 REQUIRED = ("mlflow", "numpy", "pandas", "torch")
-
-
-@dataclass(frozen=True)
-class Loaded:
-    model: Model
-    uri: str  # models:/m-…, or a folder
-    run_id: str | None
 
 
 def save_model(model: Model, folder: Path, archive: Path | None = None) -> None:
@@ -119,31 +110,8 @@ def log_model(
     return f"models:/{model_id}"
 
 
-def is_stored(uri: str) -> bool:
-    return uri.startswith(("models:", "runs:"))
-
-
-def load_model(store: Store | None, uri: str) -> Loaded:
-    """Load from a models:/ or runs:/ URI, or from a folder, which needs no store."""
-    if not is_stored(uri):
-        folder = Path(uri).expanduser()
-        if not folder.is_dir():
-            raise PipelineError(
-                f'there is no model at "{redact(uri)}". Give models:/NAME@champion, '
-                "models:/NAME/1, models:/m-…, runs:/ID or a model's folder."
-            )
-        return Loaded(_read(folder, uri), str(folder.absolute()), None)
-
-    from pipeline.tracking.lookup import fetch_model, find_model
-
-    assert store is not None
-    logged = find_model(store, uri)
-    with fetch_model(store, logged) as folder:
-        return Loaded(_read(folder, uri), logged.model_uri, logged.source_run_id or None)
-
-
-def _read(folder: Path, uri: str) -> Model:
-    """Runs this project's code, never the copy that came with the model."""
+def load_model(folder: Path, uri: str) -> Model:
+    """`uri` names it in an error. Runs this project's code, never the model's own copy."""
     _manifest(folder, uri)
     try:
         with quietly():

@@ -41,7 +41,7 @@ def logged(cli, client):
 def test_two_models_load_side_by_side_in_both_flavors_without_the_project(logged):
     folders = [logged(houses(), "--epochs", 5), logged(line(), *QUICK_OPTIONS)]
     rows = houses(6, seed=1).assign(x=np.linspace(0, 1, 6))
-    first = load_model(None, str(folders[0])).model
+    first = load_model(folders[0], "the first")
     save(rows, "both.csv")
     np.save("x.npy", encode(first.plan, rows))
     printed = subprocess.check_output([sys.executable, "-c", WITHOUT_THE_PROJECT, *folders])

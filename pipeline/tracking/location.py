@@ -1,0 +1,49 @@
+"""Where a model's files are. It imports neither torch nor, for a folder, MLflow."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.errors import PipelineError
+from pipeline.redaction import redact
+from pipeline.tracking.failures import MissingError
+from pipeline.tracking.store import open_store
+
+
+@dataclass(frozen=True)
+class Location:
+    folder: Path
+    uri: str  # models:/m-…, or the folder
+    subject: str  # what to call it
+    experiment: str
+    run_id: str | None = None  # of the run that made it, if the store still has that
+
+
+def is_stored(uri: str) -> bool:
+    return uri.startswith(("models:", "runs:"))
+
+
+def locate_model(uri: str, downloads: Path) -> Location:
+    """From a models:/ or runs:/ URI, or a folder. Files on a server go into `downloads`."""
+    if not is_stored(uri):
+        folder = Path(uri).expanduser().resolve()
+        if not folder.is_dir():
+            raise PipelineError(
+                f'there is no model at "{redact(uri)}". Give models:/NAME@champion, '
+                "models:/NAME/1, models:/m-…, runs:/ID or a model's folder."
+            )
+        return Location(folder, str(folder), folder.name, folder.name)
+
+    store = open_store(create=False)
+    from pipeline.tracking.lookup import fetch_model, find_model
+    from pipeline.tracking.runs import get_run
+
+    logged, experiment, run_id = find_model(store, uri), "models", None
+    if logged.source_run_id:
+        with suppress(MissingError):
+            run = get_run(store, logged.source_run_id)
+            experiment, run_id = run.experiment, run.id
+    registered = uri.startswith("models:/") and uri.rstrip("/") != logged.model_uri
+    subject = uri.removeprefix("models:/") if registered else experiment
+    folder = fetch_model(store, logged, downloads)
+    return Location(folder, logged.model_uri, subject, experiment, run_id)
