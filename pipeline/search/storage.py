@@ -99,6 +99,14 @@ class Storage:
             "Give a journal file, sqlite:///FILE or postgresql+psycopg://USER@HOST/DATABASE."
         )
 
+    def check_server(self) -> None:
+        """If it is on a server, see that it answers. This creates nothing."""
+        if self._on_server:
+            with self.guarded():
+                lock = self.lock("check")
+                lock.take(wait=False)
+                lock.release()
+
     def close(self) -> None:
         for engine in self._engines:
             engine.dispose()

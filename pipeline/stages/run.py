@@ -15,7 +15,7 @@ from pipeline.stages.register import register_fitted
 from pipeline.stages.report import Reporter
 from pipeline.stages.result import Result
 from pipeline.stages.task import Task, open_tasks, record_task
-from pipeline.stages.tune import claim_study, cluster_for, search, workers_for
+from pipeline.stages.tune import check_servers, claim_study, cluster_for, search, workers_for
 from pipeline.stages.variants import compare_variants
 from pipeline.tracking.store import open_store
 
@@ -23,6 +23,7 @@ from pipeline.tracking.store import open_store
 def run(
     request: Request, context: Context, stage: str = "run", source: str | None = None
 ) -> Result:
+    check_servers(request)
     tasks = open_tasks(_or_demonstration(request) if stage == "run" else request, source, context)
     with context.timing("store"):
         store = open_store()

@@ -16,6 +16,7 @@ from pipeline.report.content import Search, TrialRow
 from pipeline.report.text import number
 from pipeline.request import Request
 from pipeline.search.space import Values
+from pipeline.search.storage import Storage
 from pipeline.search.study import Study, own_study
 from pipeline.search.waves import TrialLog
 from pipeline.search.workers import Workers, open_workers, stay_connected
@@ -30,12 +31,13 @@ from pipeline.stages.result import Result, plain
 from pipeline.stages.task import Task, open_task, record_task
 from pipeline.tracking.failures import AwayError, StoreError
 from pipeline.tracking.runs import Run, end_dead_run
-from pipeline.tracking.store import open_store
+from pipeline.tracking.store import check_server, open_store
 
 STATUSES: dict[Ending, str] = {"complete": "FINISHED", "pruned": "FINISHED", "diverged": "FAILED"}
 
 
 def tune(request: Request, source: str | None, context: Context) -> Result:
+    check_servers(request)
     task, store = open_task(request, source, context), open_store()
     with (
         workers_for(task) as workers,
@@ -57,6 +59,13 @@ def tune(request: Request, source: str | None, context: Context) -> Result:
         record.summary.commands += next_stage("train", task, record) + open_ui(store)
         Reporter(record, task.prepared.table.target).write()
     return record.result
+
+
+def check_servers(request: Request) -> None:
+    """Before the table is read, which can take minutes."""
+    check_server()
+    if storage := request.given.get("storage"):
+        Storage(storage).check_server()
 
 
 def cluster_for(tasks: Iterable[Task]) -> AbstractContextManager[None]:

@@ -15,6 +15,7 @@ from mlflow import MlflowClient
 from mlflow.store.db.utils import _initialize_tables
 
 from pipeline.errors import PipelineError
+from pipeline.redaction import redact
 
 CONNECT_SECONDS = 4  # for each address of the host
 LOCK_SECONDS = 20
@@ -108,16 +109,24 @@ def _has_log(connection: sqlite3.Connection) -> bool:
 
 def open_remote(uri: str) -> tuple[MlflowClient, bool]:
     """A client on a database server, and whether its tables were just made."""
+    created = not has_remote_tables(uri)  # MLflow would wait 100 s for a database that is down
+    name = hashlib.sha256(str(sqlalchemy.make_url(uri)).encode()).hexdigest()[:16]
+    with FileLock(Path(tempfile.gettempdir(), f"mlflow-{name}.lock"), mode=0o666):
+        return MlflowClient(uri), created
+
+
+def has_remote_tables(uri: str) -> bool:
     timeout = {} if uri.startswith("mssql") else {"connect_timeout": CONNECT_SECONDS}
     try:
         engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool, connect_args=timeout)
     except ImportError as error:
         raise PipelineError(
             f'the MLflow store needs the driver "{error.name}". Install it; for PostgreSQL, '
-            'that is pip install "regression-pipeline[postgres]".'
+            'that is the "postgres" extra: pip install ".[postgres]".'
         ) from None
-    # MLflow would wait 100 s for a database that is down, so look first.
-    created = not sqlalchemy.inspect(engine).has_table("experiments")
-    name = hashlib.sha256(str(engine.url).encode()).hexdigest()[:16]
-    with FileLock(Path(tempfile.gettempdir(), f"mlflow-{name}.lock"), mode=0o666):
-        return MlflowClient(uri), created
+    except ValueError:  # its message would quote a piece of the password
+        raise PipelineError(
+            f'MLFLOW_TRACKING_URI is "{redact(uri)}", which is no database URL. '
+            "Check its port, and percent-encode any @ or / in its password."
+        ) from None
+    return sqlalchemy.inspect(engine).has_table("experiments")

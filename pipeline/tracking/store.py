@@ -21,7 +21,7 @@ from pipeline.tracking.quiet import quietly
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-__all__ = ["Store", "StoreError", "open_store"]
+__all__ = ["Store", "StoreError", "check_server", "open_store"]
 
 T = TypeVar("T")
 
@@ -106,6 +106,21 @@ def open_store(create: bool = True) -> Store:
             client, created = mlflow.MlflowClient(uri), False
             client.search_experiments(max_results=1)
     return Store(redact(uri), created, client, file)
+
+
+def check_server() -> None:
+    """If the store is on a server, see that it answers. This creates nothing."""
+    with quietly():
+        import mlflow
+
+    uri = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else ""
+    if uri.startswith("http"):
+        open_store()
+    elif uri.startswith(DATABASES):
+        with _guarded(uri):
+            from pipeline.tracking.database import has_remote_tables
+
+            has_remote_tables(uri)
 
 
 @contextmanager

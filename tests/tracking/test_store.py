@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shutil
 import socket
 import sqlite3
@@ -56,6 +57,16 @@ def test_a_store_that_cannot_work_is_refused(monkeypatch, uri, message):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
     with pytest.raises(PipelineError, match=message):
         open_store()
+
+
+@pytest.mark.parametrize("password", ["hu@sh:ed", "hu/sh"])
+@pytest.mark.parametrize("scheme", ["http", "postgresql"])
+def test_a_password_that_was_not_escaped_is_not_shown(monkeypatch, scheme, password):
+    """No port can be read from these, so nothing is connected to."""
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"{scheme}://me:{password}@127.0.0.1:port/x")
+    with pytest.raises(PipelineError) as raised:
+        open_store()
+    assert not {"hu", "sh", "ed"} & set(re.findall(r"\w+", str(raised.value)))
 
 
 def test_a_file_that_is_no_database_is_named_and_left_as_it_is():
