@@ -21,6 +21,7 @@ import pipeline
 from pipeline.environment import environment
 from pipeline.errors import PipelineError
 from pipeline.redaction import redact
+from pipeline.search.workers import ON_LOOPBACK
 
 CONNECT_SECONDS = 4
 
@@ -78,7 +79,7 @@ def quiet_head() -> dict[str, str]:
     Even with usage statistics off, it asks the metadata services of three clouds where it is
     running, unless its home folder describes the cluster.
     """
-    return {
+    return ON_LOOPBACK | {
         "HOME": _home().name,
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_USAGE_STATS_ENABLED": "0",

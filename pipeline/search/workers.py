@@ -9,11 +9,15 @@ from typing import Protocol
 
 import torch
 
+from pipeline.environment import environment
 from pipeline.errors import PipelineError
 from pipeline.learning.job import Dataset, Job, Outcome
 from pipeline.learning.training import Progress, train
 
 Pending = Callable[[Progress], list[Outcome]]  # waits for a job's outcomes
+
+# Ray reads this as it is imported, on Linux too. A head node then listens on loopback alone.
+ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
 class Workers(Protocol):
@@ -42,17 +46,19 @@ def open_workers(dataset: Dataset, device: str, ray: str | None) -> Iterator[Wor
     if ray is None:
         yield Here(dataset, choose_device(device, torch.cuda.is_available()))
         return
-    from pipeline.search.cluster import Cluster
+    with stay_connected(device, ray):
+        from pipeline.search.cluster import Cluster
 
-    with stay_connected(device, ray), closing(Cluster(dataset, device)) as workers:
-        yield workers
+        with closing(Cluster(dataset, device)) as workers:
+            yield workers
 
 
 @contextmanager
 def stay_connected(device: str, ray: str) -> Iterator[None]:
     """Refuses a cluster that will not do. All workers opened in the block share its connection."""
-    from pipeline.search.cluster import cluster_device
-    from pipeline.search.ray_session import connected
+    with environment(**ON_LOOPBACK if ray == "local" else {}):
+        from pipeline.search.cluster import cluster_device
+        from pipeline.search.ray_session import connected
 
     with connected(ray):
         cluster_device(device)

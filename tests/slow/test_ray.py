@@ -16,6 +16,7 @@ import psutil
 import pytest
 
 from pipeline.environment import environment
+from pipeline.search.workers import ON_LOOPBACK
 from tests import tables
 from tests.search.records import (
     all_runs,
@@ -69,10 +70,7 @@ DIE_ONCE = """try:
 
 @pytest.fixture(scope="module", autouse=True)
 def on_loopback():
-    """Ray reads these as it is imported. It then listens on loopback alone."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-        patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
+    with environment(**ON_LOOPBACK, RAY_AUTH_TOKEN=secrets.token_hex()):
         yield
 
 
