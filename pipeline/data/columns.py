@@ -10,7 +10,7 @@ import pandas as pd
 from pipeline.data.inference import reading_of
 from pipeline.data.limits import MAX_FEATURES
 from pipeline.data.names import bare, quoted, require_names
-from pipeline.data.suspicions import suspicions
+from pipeline.data.suspicions import code_notes, missing_code, suspicions
 from pipeline.data.table import Table, is_index_name, is_unnamed
 from pipeline.encoding import (
     CYCLES,
@@ -53,7 +53,7 @@ def plan_columns(table: Table, rows: np.ndarray, settings: Settings) -> Columns:
     drop, keep, categorical, group, time = _choices(table, settings)
     target = table.frame[table.target].to_numpy()[rows]
     inputs: list[Column] = []
-    left_out, notes, described = {}, [], []
+    left_out, codes, notes, described = {}, {}, [], []
     for name in table.frame.columns:
         cells = table.frame[name].iloc[rows]
         fitted = _fit(name, cells, _reading(table, name), name in categorical, name in keep)
@@ -72,6 +72,7 @@ def plan_columns(table: Table, rows: np.ndarray, settings: Settings) -> Columns:
         if name in table.notes and name not in drop:
             notes.append(f"{quoted(name)} {table.notes[name]}")
         if not reason and fitted.column["kind"] == "number":
+            codes[name] = missing_code(cells.to_numpy())
             notes += suspicions(name, cells.to_numpy(), None if name == table.target else target)
         use = f"left out: {reason}" if reason else "target" if name == table.target else "input"
         described.append(_describe(fitted, use, cells))
@@ -83,7 +84,7 @@ def plan_columns(table: Table, rows: np.ndarray, settings: Settings) -> Columns:
     others = {name: _reading(table, name) for name in table.frame.columns if name not in names}
     plan: Plan = {"target": table.target, "columns": inputs, "others": others}
     _require_inputs(table, plan, left_out)
-    return Columns(plan, left_out, notes, described)
+    return Columns(plan, left_out, [*code_notes(codes), *notes], described)
 
 
 def _choices(table: Table, settings: Settings) -> list[set[str]]:

@@ -19,11 +19,6 @@ def suspicions(name: str, values: np.ndarray, target: np.ndarray | None) -> Iter
     present = values[~np.isnan(values)]
     if not len(present):
         return
-    if (code := _missing_code(present)) is not None:
-        yield (
-            f"{quoted(name)} is {code:.0f} in {(present == code).sum():,} rows, far from its other "
-            f"values. If that means missing, give --na-value={code:.0f}."
-        )
     low, high = SERIAL_DATES
     if re.search(r"(?<![a-z])date", fold(name)) and low < present.min() <= present.max() < high:
         yield (
@@ -37,8 +32,20 @@ def suspicions(name: str, values: np.ndarray, target: np.ndarray | None) -> Iter
         )
 
 
-def _missing_code(present: np.ndarray) -> float | None:
-    for end in (present.min(), present.max()):
+def code_notes(codes: dict[str, float | None]) -> Iterator[str]:
+    """One note for each code, however many columns have it."""
+    for code in dict.fromkeys(each for each in codes.values() if each is not None):
+        first, *others = (name for name, own in codes.items() if own == code)
+        more = f" and {len(others):,} more of the columns" if others else ""
+        yield (
+            f"{code:.0f} is far from the other values of {quoted(first)}{more}. "
+            f"If it means missing, give --na-value={code:.0f}."
+        )
+
+
+def missing_code(values: np.ndarray) -> float | None:
+    present = values[~np.isnan(values)]
+    for end in (present.min(), present.max()) if len(present) else ():
         if end % 1 or not _CODE.fullmatch(f"{end:.0f}"):
             continue
         rest = present[present != end]

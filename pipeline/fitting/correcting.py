@@ -58,7 +58,9 @@ def correct_trained(prepared: Prepared, trained: Trained) -> Corrected:
     rows, uncorrected = trained.held_out[some], trained.held_out_prediction[some]
     correction = corrected.correction
     residual = (prepared.target[rows] - correction.apply(uncorrected)) / correction.factor
-    fitted = intervals.fit_intervals(prepared.matrix[rows], uncorrected, residual)
+    # Within one block of time, inputs go with the error in ways that do not last beyond it.
+    inputs = prepared.matrix[rows, :0] if settings.time else prepared.matrix[rows]
+    fitted = intervals.fit_intervals(inputs, uncorrected, residual)
     return replace(corrected, model=replace(corrected.model, intervals=fitted))
 
 

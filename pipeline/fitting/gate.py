@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.data.identity import hash_rows
 from pipeline.data.reader import read_for_model
 from pipeline.data.seen import Seen
 from pipeline.data.table import Table
@@ -59,7 +60,7 @@ def judge(new: Contender, champion: Contender, evidence: Evidence, settings: Set
         )
     table, label = evidence.table, "rows"
     try:
-        if any(_distrusts(each, table, settings) for each in (new, champion)):
+        if any(distrusts(each, table, settings) for each in (new, champion)):
             table = evidence.truth or evidence.trusted
             label = "rows of the truth" if evidence.truth else "trusted rows"
         if table is None:
@@ -70,7 +71,10 @@ def judge(new: Contender, champion: Contender, evidence: Evidence, settings: Set
     fair = ~np.isnan(errors + old_errors)
     if (rows := int(fair.sum())) < FEWEST_ROWS:
         return _too_few(rows, label)
-    gain, standard_error = rmse_gain(errors[fair], old_errors[fair])
+    groups = None
+    if settings.group and table is evidence.table:
+        groups = hash_rows(table.frame, [table.column(settings.group)])[fair]
+    gain, standard_error = rmse_gain(errors[fair], old_errors[fair], groups)
     rmse = float(np.sqrt(np.mean(errors[fair] ** 2)))
     promoted = gain > standard_error
     verdict = "lower" if promoted else "not lower"
@@ -89,14 +93,13 @@ def _too_few(rows: int, label: str) -> Decision:
     return Decision(False, reason, rows=rows)
 
 
-def _distrusts(contender: Contender, table: Table | None, settings: Settings) -> bool:
+def distrusts(contender: Contender, table: Table | None, settings: Settings) -> bool:
     """Whether trusted rows from elsewhere have overruled the labels that this table continues."""
     model, seen = contender.model, contender.seen
-    if model.facts["correction"] != "reference":
+    if model.facts["correction"] != "reference" or seen is None:
         return False
     if table is None:
         return True
-    assert seen is not None
     own = read_for_model(table.frame, model.plan, settings)
     return bool(seen.mask(own, "trained").any() and not seen.mask(own, "corrected").any())
 

@@ -30,7 +30,8 @@ class Health:
     recommendation: Literal["keep", "correct", "retrain"]
 
 
-def check_health(model: Model, matrix: np.ndarray, actual: np.ndarray) -> Health:
+def check_health(model: Model, matrix: np.ndarray, actual: np.ndarray, overruled: bool) -> Health:
+    """Labels that trusted rows have `overruled` may show a change of shape, but not a bias."""
     prediction = model.predict_encoded(matrix)
     require_finite(prediction)
     own = score(actual, prediction)
@@ -42,7 +43,9 @@ def check_health(model: Model, matrix: np.ndarray, actual: np.ndarray) -> Health
     tolerated = (expected or math.inf) * max(WORSE, 1 + SIGNIFICANT / math.sqrt(2 * len(actual)))
     size = abs(bias.correction.factor - 1 if model.log_target else bias.correction.offset)
     biased = size > SIGNIFICANT * bias.standard_error and corrected_rmse < 0.97 * own.rmse
-    recommendation: Literal["keep", "correct", "retrain"] = "correct" if biased else "keep"
+    recommendation: Literal["keep", "correct", "retrain"] = "keep"
+    if biased and not overruled:
+        recommendation = "correct"
     if (corrected_rmse if biased else own.rmse) > tolerated:
         recommendation = "retrain"
     coverage = measure_coverage(model, matrix, prediction, actual)

@@ -1,5 +1,6 @@
 """compare: runs or versions, ranked only among those that were scored on the same rows."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -40,7 +41,9 @@ def compare(experiment: str | None, name: str | None) -> Result:
         groups.append({"metric": metric, "scored_rows": rows, "ranked": ranked})
         data = group[0][1].params.get("data", "")
         flat = [
-            {key: row[key] for key in row if key != "settings"} | row["settings"] for row in ranked
+            {key: row[key] for key in row if key != "settings"}
+            | {key: _rounded(value) for key, value in row["settings"].items()}
+            for row in ranked
         ]
         summary.tables.append((f"{data}: by {metric}, on the rows {rows[:8]}", flat))
     if unscored:
@@ -74,6 +77,10 @@ def differing_keys(params: list[Mapping[str, Any]]) -> list[str]:
         and not key.startswith("best_")
         and len({own.get(key) for own in params}) > 1
     ]
+
+
+def _rounded(param: str | None) -> str | None:
+    return f"{float(param):.4g}" if param and re.fullmatch(r"\d\.\d+(e-\d+)?", param) else param
 
 
 def _ranked(group: list[Entry], metric: str) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """evaluate: error, bias, coverage and drift on new rows, and what to do about them."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from pipeline.data.generate import input_names, true_values
 from pipeline.data.identity import hash_rows
 from pipeline.data.reader import read_for_model
 from pipeline.encoding import encode
+from pipeline.fitting.gate import Contender, distrusts
 from pipeline.fitting.health import Health, check_health
 from pipeline.report.text import number
 from pipeline.settings import Settings
@@ -32,7 +34,13 @@ def evaluate(
         table = unseen_rows(whole, opened.seen, notes)
         matrix, actual = encode(model.plan, table.frame), table.frame[table.target].to_numpy()
     with context.timing("evaluate"):
-        health = check_health(model, matrix, actual)
+        overruled = distrusts(Contender(model, opened.seen), whole, settings)
+        health = check_health(model, matrix, actual, overruled)
+    if overruled:
+        notes.append(
+            f"{whole.name} has the labels that the model's trusted rows overruled, so its error "
+            "includes their bias. Evaluate on trusted rows to judge the correction."
+        )
     with record_model(opened, "evaluate", settings, context) as record:
         record.result.model_uri, record.result.model = opened.uri, model
         log_rows(record, uri, whole, table, notes)
@@ -56,10 +64,11 @@ def evaluate(
         _describe(health, rows, model.log_target, record)
         _describe_drift(health, record)
         if health.recommendation == "correct" and isinstance(data, Path):
-            record.summary.commands.append(
-                ["pipeline", "correct", uri, str(data), *reading_options(settings)]
-            )
-        if max_rmse is not None and health.own.rmse > max_rmse:
+            options = reading_options(settings)
+            if registered := re.match(r"models:/([^/@]+)[/@].", uri):
+                options.append(f"--name={registered[1]}")
+            record.summary.commands.append(["pipeline", "correct", uri, str(data), *options])
+        if max_rmse is not None and not health.own.rmse <= max_rmse:
             record.summary.failure = (
                 f"the RMSE of {health.own.rmse:.6g} is above --max-rmse {max_rmse:g}."
             )

@@ -30,7 +30,7 @@ from pipeline.tracking.archive import export_network
 from pipeline.tracking.registry import check_name
 from pipeline.tracking.store import Store, open_store
 
-SHAPE_THE_TARGET = ("loss", "scale_target", "target_transform")
+SHAPE_THE_DATASET = ("loss", "scale_target", "target_transform", "initial_weights")
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def _open_task(
     if key not in tables:
         tables[key] = _read(data, settings)
     table = tables[key]
-    key += repr([getattr(settings, name) for name in SHAPE_THE_TARGET])
+    key += repr([getattr(settings, name) for name in SHAPE_THE_DATASET])
     if key not in ready:
         ready[key] = prepare(table, settings)
     prepared = ready[key]

@@ -68,7 +68,7 @@ def test_a_model_of_another_target_never_becomes_champion(client, train):
     assert not other["promoted"] and 'the champion predicts "y"' in other["reason"]
 
 
-def test_biased_labels_cannot_dethrone_a_model_corrected_on_trusted_rows(client, train):
+def test_biased_labels_cannot_dethrone_a_model_corrected_on_trusted_rows(cli, client, train):
     biased, trusted = line(300, offset=4), save(line(12, seed=1, noise=0.01), "trusted.csv")
     train(biased, "--name", "line")
     corrected = train(biased, "--name", "line", "--reference", trusted)
@@ -77,6 +77,8 @@ def test_biased_labels_cannot_dethrone_a_model_corrected_on_trusted_rows(client,
     assert corrected["metrics"]["test_rmse"] < 0.15
     again = train(biased, "--name", "line")
     assert not again["promoted"] and "trusted rows" in again["reason"]
+    checked = cli("evaluate", corrected["model_uri"], "table.csv", "--json").json
+    assert checked["recommendation"] == "keep" and "overruled" in checked["notes"][-1]
 
 
 def test_correct_leaves_out_seen_rows_and_one_row_is_enough(cli, train):
