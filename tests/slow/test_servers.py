@@ -98,7 +98,9 @@ def test_one_driver_owns_a_study_on_postgres(postgres, data, cli, client):
 
 @pytest.mark.parametrize("listens", [False, True], ids=["refuses", "is silent"])
 @pytest.mark.parametrize("which", ["http", "postgresql+psycopg", "storage"])
-def test_a_server_that_is_down_at_the_start_is_reported(which, listens, cli, client, monkeypatch):
+def test_a_server_that_is_down_at_the_start_is_reported(
+    which, listens, data, cli, client, monkeypatch
+):
     monkeypatch.setattr("pipeline.patience.time", None)  # to wait for it would be a fault
     with socket.socket() as port:
         port.bind((LOOPBACK, 0))
@@ -108,7 +110,7 @@ def test_a_server_that_is_down_at_the_start_is_reported(which, listens, cli, cli
         more = {"storage": f"postgresql+psycopg://{where}"} if which == "storage" else {}
         if not more:
             monkeypatch.setenv("MLFLOW_TRACKING_URI", f"{which}://{where}")
-        outcome = cli("run", "not read yet.csv", *options(**more))
+        outcome = cli("run", data, *options(target="never looked for", **more))
     assert (outcome.status, outcome.out, outcome.err.count("\n")) == (1, "", 1)
     assert f"tester:***@{LOOPBACK}" in outcome.err and PASSWORD not in outcome.err
     assert not all_runs(client)
