@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.fitting.prepare import Prepared
 from pipeline.learning.halving import Halving
@@ -10,9 +10,22 @@ from pipeline.learning.scalers import RECIPE_SCALER, conditioning
 from pipeline.search.space import Range
 from pipeline.settings import Settings
 
+
+class Length(NamedTuple):
+    """So many epochs, but within these numbers of steps."""
+
+    epochs: int
+    fewest_steps: int
+    most_steps: int
+
+
 MOST_SEARCH_ROWS = 100_000
 SEARCH_VALIDATION_ROWS = 600
 MOST_SEARCH_FOLDS = 3
+SEARCH_SHARE = 0.25  # of the final steps, for tabular
+PLAIN_LENGTH = Length(120, 1200, 6000)
+TABULAR_LENGTH = Length(120, 1200, 12_000)
+SOAP_LENGTH = Length(20, 400, 3000)  # of tabular; it needs far fewer steps than the other rules
 
 
 def resolve(settings: Settings, prepared: Prepared) -> Settings:
@@ -58,12 +71,10 @@ def rates(settings: Settings, prepared: Prepared) -> Range:
         return Range(float(f"{stable / 300:.2g}"), float(f"{stable:.2g}"), extends=True)
     if settings.optimizer == "adagrad":
         return Range(3e-3, 1.0, extends=True)
+    if settings.model == "tabular" and settings.optimizer == "soap":
+        return Range(0.025, 0.06, extends=True)
     if settings.model == "tabular":
-        return (
-            Range(0.02, 0.05, extends=True)
-            if settings.optimizer == "soap"
-            else Range(0.006, 0.02, extends=True)
-        )
+        return Range(0.006, 0.02, extends=True)
     if settings.model == "linear":
         return Range(1e-3, 0.3, extends=True)
     return Range(2e-4, 0.05, extends=True)
@@ -96,8 +107,11 @@ def search_folds(settings: Settings, prepared: Prepared) -> int:
 def search_epochs(settings: Settings, prepared: Prepared, rows: int) -> int:
     """For a search on so many rows, where the user gave no --epochs."""
     assert settings.epochs
-    share = 0.25 if settings.model == "tabular" else 1
-    return math.ceil(share * settings.epochs * len(prepared.split.search.rows) / rows)
+    whole = settings.epochs * len(prepared.split.search.rows) / rows
+    if settings.model != "tabular":
+        return math.ceil(whole)
+    # On a sample of a long table, more passes than the final training makes would only memorise.
+    return math.ceil(SEARCH_SHARE * min(whole, max(settings.epochs, 12)))
 
 
 def halving(settings: Settings, epochs: int) -> Halving:
@@ -110,7 +124,7 @@ def _batch_size(settings: Settings, rows: int, inputs: int) -> int:
     if settings.model == "linear":
         size = rows if rows * inputs <= 100_000 else 1024
     elif settings.optimizer in (None, "soap") and settings.model == "tabular":
-        size = 128 if rows < 4000 else 256 if rows < 20_000 else 512 if rows < 500_000 else 1024
+        size = 128 if rows < 4000 else 256 if rows < 10_000 else 512 if rows < 100_000 else 1024
     else:
         size = 64 if rows < 1500 else 128 if rows < 10_000 else 256 if rows < 500_000 else 1024
     # Even batches, so that no step rests on a few rows.
@@ -118,11 +132,12 @@ def _batch_size(settings: Settings, rows: int, inputs: int) -> int:
 
 
 def _epochs(settings: Settings, rows: int) -> int:
+    length = PLAIN_LENGTH
+    if settings.model == "tabular":
+        length = SOAP_LENGTH if settings.optimizer == "soap" else TABULAR_LENGTH
     steps_per_epoch = math.ceil(rows / (settings.batch_size or rows))
-    if settings.model == "tabular" and settings.optimizer == "soap":
-        return math.ceil(min(max(25 * steps_per_epoch, 400), 6000) / steps_per_epoch)
-    most = 12_000 if settings.model == "tabular" else 6000
-    return math.ceil(min(max(120 * steps_per_epoch, 1200), most) / steps_per_epoch)
+    steps = min(max(length.epochs * steps_per_epoch, length.fewest_steps), length.most_steps)
+    return math.ceil(steps / steps_per_epoch)
 
 
 def _filled(settings: Settings, values: dict[str, Any]) -> Settings:

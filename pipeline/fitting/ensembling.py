@@ -23,6 +23,9 @@ PAIRED_SHARE = 0.12  # of a fold's validation rows
 FEWEST_PAIRED, MOST_PAIRED = 10, 200  # rows of each fold
 LOWEST_ERROR_RATIO = 0.75
 JUDGED_FLOATS = 2**22
+# The way from each member's best weights to its last -> the share of the error that is forgiven.
+# The best were picked on the rows that judge here, which flatters them.
+ALLOWANCES = {0.0: 0.0, 0.5: 0.025, 1.0: 0.04}
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ def settle(
     paired: list[np.ndarray],
     outcomes: list[Outcome],
 ) -> Settled:
-    """Keep the members' best weights or their last, whichever make the better ensemble."""
+    """Keep the members' best weights, their last or those midway: what suits the ensemble best."""
     network, source = recipe.network, place(prepared.dataset, recipe.scaler, "cpu")
     assert isinstance(network, Tabular)
     most = max(JUDGED_FLOATS // network.floats_per_row, 500)
@@ -75,22 +78,24 @@ def settle(
             pieces.append(torch.cat([y - trend, network(weights, x) - trend]))
         return torch.cat(pieces, 1).double()
 
-    def judge(candidates: list[Outcome]) -> tuple[float, Settled]:
-        members = [each.weights for each in candidates]
+    def judge(way: float) -> tuple[float, Settled]:
+        members = [
+            {name: best.lerp(each.last_weights[name], way) for name, best in each.weights.items()}
+            for each in outcomes
+        ]
         left_over, added = parts(members, judged)
         share, ratio = trusted_share(left_over, added), 1.0
         if is_paired:
             pair = torch.stack([parts(members, paired), parts(members[-1:] + members[:-1], paired)])
             ratio = _error_ratio(share * pair[:, 1] - pair[:, 0], len(members))
-        loss = recipe.loss.value(ratio * (share * added - left_over)).mean()
-        return float(loss), Settled(damped(network, candidates, share), share, ratio)
+        errors = (share * added - left_over) * ratio * (1 - share * ALLOWANCES[way])
+        moved = [replace(each, weights=own) for each, own in zip(outcomes, members, strict=True)]
+        return float(recipe.loss.value(errors).mean()), Settled(
+            damped(network, moved, share), share, ratio
+        )
 
     is_paired = all(map(len, paired))
-    loss, best = judge(outcomes)
-    if not is_paired:
-        return best
-    last_loss, last = judge([replace(each, weights=each.last_weights) for each in outcomes])
-    return last if last_loss < loss else best
+    return min(map(judge, ALLOWANCES if is_paired else [0.0]), key=lambda found: found[0])[1]
 
 
 def damped(network: Tabular, outcomes: list[Outcome], share: float) -> list[Outcome]:

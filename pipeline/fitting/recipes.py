@@ -17,12 +17,10 @@ from pipeline.learning.scalers import RECIPE_SCALER
 from pipeline.learning.soap import Soap
 from pipeline.learning.tabular import Tabular
 from pipeline.learning.training import floats_per_member
-from pipeline.learning.trend import fit_trend
 from pipeline.settings import Settings
 
 MOST_WEIGHTS = 100_000_000
 AVERAGING = 0.1
-MOST_EMBEDDED = 48  # numbers
 TREND_FLOATS = 2**20
 HUBER_DEVIATIONS = 1.345  # keeps 95% of least squares' efficiency on normal noise
 
@@ -55,8 +53,7 @@ def given_weights(recipe: Recipe, prepared: Prepared, fold: Fold) -> Weights:
         return {}
     rows = sample(fold.rows, max(TREND_FLOATS // (len(prepared.features) + 20), 4000))
     x, y = place(prepared.dataset, recipe.scaler, "cpu").gather(rows)
-    fitted = fit_trend(x, y, recipe.loss, recipe.network.bias)
-    return {name: each.to(x) for name, each in fitted.items()}
+    return recipe.network.given(x, y, recipe.loss)
 
 
 def build_member(settings: Settings, fold: Fold, given: Weights, number: int = 0) -> Member:
@@ -92,7 +89,8 @@ def _network(settings: Settings, prepared: Prepared) -> Network:
     inputs, hidden = len(prepared.features), settings.hidden or ()
     if settings.model == "tabular":
         clips = settings.scaler == RECIPE_SCALER
-        return Tabular(inputs, _embedded(prepared), hidden, settings.bias, clips)
+        numeric = tuple(number for number, each in enumerate(prepared.features) if each.numeric)
+        return Tabular(inputs, numeric, hidden, settings.bias, clips)
     if ":" in settings.model:
         return own_network(settings.model, inputs)
     start = settings.initial_weights
@@ -102,17 +100,6 @@ def _network(settings: Settings, prepared: Prepared) -> Network:
             "Give one for all, or one each."
         )
     return Perceptron(inputs, hidden, settings.bias, start, settings.initial_bias)
-
-
-def _embedded(prepared: Prepared) -> tuple[int, ...]:
-    """The numbers or, of very many, those whose value or distance from the middle tells most."""
-    numeric = np.flatnonzero([feature.numeric for feature in prepared.features])
-    if len(numeric) > MOST_EMBEDDED:
-        rows = prepared.sample
-        x, y = prepared.matrix[np.ix_(rows, numeric)].astype(float), prepared.dataset.target[rows]
-        told = sum(((y - y.mean()) @ form / (form.std(0) + 1e-30)) ** 2 for form in (x, np.abs(x)))
-        numeric = np.sort(numeric[np.argsort(-told)[:MOST_EMBEDDED]])
-    return tuple(numeric.tolist())
 
 
 def _optimizer(settings: Settings) -> Optimizer:

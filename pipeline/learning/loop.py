@@ -55,17 +55,17 @@ class Loop:
     def _train_epoch(self, epoch: int, measured: bool) -> list[float]:
         """Each member's mean loss over the epoch's batches, taken before their updates."""
         recipe, steps = self._recipe, self._steps_per_epoch
-        losses = []
+        total: torch.Tensor | float = 0.0  # a list of small tensors would fragment the heap
         for step, batch in enumerate(self._epochs.next(), start=epoch * steps):
             factor = recipe.schedule.factor(step, steps, recipe.epochs)
             error = self._cohort.step(batch, step, factor)
             if measured:
-                losses.append(torch.linalg.vecdot(recipe.loss.value(error), batch.share))
+                total += torch.linalg.vecdot(recipe.loss.value(error), batch.share)
             if step == 0:
                 # One lucky batch is no yardstick, so the target's own size is added.
                 size = recipe.loss.value(self._source.target[self._job.members[0].rows]).mean()
-                self._first_losses = (losses[0] + size * batch.share.sum(1) + 1e-12).tolist()
-        return torch.stack(losses).mean(0).tolist() if measured else []
+                self._first_losses = (total + size * batch.share.sum(1) + 1e-12).tolist()
+        return torch.as_tensor(total / steps).tolist() if measured else []
 
     def _checkpoint(self, epoch: int, losses: list[float]) -> list[Ending | None]:
         scores, rmses = self._validate() if self._validation else (losses, None)

@@ -7,31 +7,38 @@ import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
+from pipeline.learning.losses import Loss
 from pipeline.learning.networks import Weights, dense, initial_layers, uniform
 from pipeline.learning.scalers import soft_clip
-from pipeline.learning.trend import follow_trend
+from pipeline.learning.trend import fit_trend, follow_trend
 
 WAVES, MIXED = 8, 4  # cosines of each number, and the values that they are mixed down to
+MOST_EMBEDDED = 48  # numbers
 
 
 @dataclass(frozen=True)
 class Tabular:
-    """Besides its own weights it reads those of `fit_trend`, which each member is given."""
+    """Besides the weights that it trains, each member has those that `given` fits to its rows."""
 
     inputs: int
-    embedded: tuple[int, ...]  # the inputs that also enter through learned cosines
+    numeric: tuple[int, ...]  # the inputs that are not indicators
     hidden: tuple[int, ...] = (64, 64, 64)
     bias: bool = True
     clips: bool = True
     stacks = True
 
     @property
+    def embedded(self) -> int:
+        """How many of the numbers also enter through learned cosines."""
+        return min(len(self.numeric), MOST_EMBEDDED)
+
+    @property
     def floats_per_row(self) -> int:
-        return 3 * self.inputs + (3 * WAVES + MIXED) * len(self.embedded) + 2 * sum(self.hidden)
+        return 3 * self.inputs + (3 * WAVES + MIXED) * self.embedded + 2 * sum(self.hidden)
 
     def initial(self, seed: int, frequency_scale: float) -> Weights:
         generator = torch.Generator().manual_seed(seed)
-        numbers = len(self.embedded)
+        numbers = self.embedded
         width = self.inputs + MIXED * numbers
         weights = {
             "frequency": torch.randn(numbers, WAVES, 1, generator=generator),
@@ -42,10 +49,20 @@ class Tabular:
         }
         silent = self.damped(weights, 0.0)  # so that training starts from the trend
         trained = {name: tensor.requires_grad_() for name, tensor in silent.items()}
-        # Picks out the numbers. With the scale in here, it also sets how fast frequencies move.
-        radians = torch.zeros(numbers, self.inputs)
-        radians[range(numbers), self.embedded] = 2 * math.pi * frequency_scale
-        return trained | {"radians": radians}
+        # Held apart from the frequencies, the scale also sets how fast they move.
+        return trained | {"radians": torch.full((1, 1), 2 * math.pi * frequency_scale)}
+
+    def given(self, x: Tensor, y: Tensor, loss: Loss) -> Weights:
+        """From a sample of a member's own (row, feature) inputs, scaled, and their targets."""
+        picked = torch.tensor(self.numeric, dtype=torch.int64)
+        if len(picked) > MOST_EMBEDDED:
+            # Those whose value, or distance from the middle, tells most about the target.
+            forms = torch.stack([x[:, picked], x[:, picked].abs()])
+            told = ((y - y.mean()) @ forms / (forms.std(1, correction=0) + 1e-30)).square().sum(0)
+            picked = picked[told.topk(MOST_EMBEDDED).indices]
+        picker = picked[:, None] == torch.arange(self.inputs)  # (number, feature)
+        fitted = fit_trend(x, y, loss, self.bias) | {"picker": picker}
+        return {name: each.to(x) for name, each in fitted.items()}
 
     def damped(self, weights: Weights, share: float) -> Weights:
         """The same member, with only that share of what the layers add to the trend."""
@@ -67,7 +84,8 @@ class Tabular:
         bias = weights["bias0"] if self.bias else x.new_zeros(())
         if not self.embedded:
             return torch.baddbmm(bias, x, scaled)
-        numbers = torch.bmm(weights["radians"], x.mT)[:, :, None]  # (member, number, 1, row)
+        numbers = (weights["picker"] @ x.mT * weights["radians"])[:, :, None]
+        # (member, number, wave, row)
         waves = torch.addcmul(weights["phase"], weights["frequency"], numbers).cos()
         mixed = (weights["mix"] @ waves).flatten(1, 2).mT
         for_inputs, for_mixed = scaled[:, : self.inputs], scaled[:, self.inputs :]

@@ -1,5 +1,6 @@
 """The straight part of the default model: ridge regression, with its penalty by leave-one-out."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -7,6 +8,7 @@ from pipeline.learning.losses import Loss
 from pipeline.learning.networks import Weights
 
 PENALTIES = torch.logspace(-6, 5, 23, dtype=torch.float64)  # in rows
+ONWARD = 2.0  # interquartile ranges past the rows: the whole span again, for evenly spread values
 TAMED = 3.0  # interquartile ranges from the median
 REWEIGHTINGS = 5  # under a robust loss
 DOUBT = 4.0  # squared standard errors: what the choice of checkpoints alone can seem to gain
@@ -22,16 +24,21 @@ def fit_trend(x: Tensor, y: Tensor, loss: Loss, bias: bool = True) -> Weights:
     """One member's fixed weights, from a sample of its own (row, feature) inputs, scaled."""
     x, y = x.double(), y.double()
     lowest, highest = x.aminmax(dim=0)
-    span = highest - lowest
-    # A trend goes on past the rows for twice their span. A wild value then does bounded harm.
-    whole = lowest - 2 * span, highest + 2 * span
+    low, median, high = torch.from_numpy(np.quantile(x.numpy(), [0.25, 0.5, 0.75], axis=0))
+    # The trend stops some way past the rows, so that a wild value does bounded harm.
+    onward = torch.where(high > low, ONWARD * (high - low), (highest - lowest) / 2)
+    whole = lowest - onward, highest + onward
     candidates = [whole]
-    # Where a few far rows would tilt the line, it is better off without following them.
-    low, median, high = x.sort(0).values[[len(x) // 4, len(x) // 2, 3 * len(x) // 4]]
-    reach = torch.where(high > low, TAMED * (high - low), torch.inf)
-    if ((lowest < median - reach) | (highest > median + reach)).any():
-        start = torch.where(lowest < median - reach, median - reach, whole[0])
-        candidates.append((start, torch.where(highest > median + reach, median + reach, whole[1])))
+    # Where a few far rows would tilt the line, it may be better off not following them.
+    reach = TAMED * (high - low)
+    tamed_variance = x.clamp(median - reach, median + reach).var(0, correction=0)
+    has_tails = (reach > 0) & (tamed_variance < 0.95 * x.var(0, correction=0))
+    if has_tails.any():
+        start, end = (
+            (median - reach).where(has_tails, whole[0]),
+            (median + reach).where(has_tails, whole[1]),
+        )
+        candidates.append((start, end))
     fits = [(*_robust_ridge(x.clamp(*each), y, loss, bias), each) for each in candidates]
     _, slopes, intercept, (start, end) = min(fits, key=lambda fit: fit[0])
     bounds = {"lowest": lowest, "highest": highest, "trend_from": start, "trend_to": end}

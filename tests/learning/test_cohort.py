@@ -18,7 +18,6 @@ from pipeline.learning.scalers import Scaler, TargetScale
 from pipeline.learning.soap import EARLY_TURNS, INERTIA, MEMORY, TURN_EVERY, Soap
 from pipeline.learning.tabular import Tabular
 from pipeline.learning.training import train
-from pipeline.learning.trend import fit_trend
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 3))
@@ -30,19 +29,19 @@ NETWORKS = {
     "linear": Perceptron(3),
     "no bias": Perceptron(3, bias=False),
     "mlp": Perceptron(3, (7, 5)),
-    "tabular": Tabular(3, embedded=(0, 2), hidden=(6, 6)),
+    "tabular": Tabular(3, numeric=(0, 2), hidden=(6, 6)),
 }
 
 
-def trend(rows):
-    return fit_trend(torch.tensor(X[rows]), torch.tensor(Y[rows]), Loss())
+def given(rows):
+    return NETWORKS["tabular"].given(torch.tensor(X[rows]), torch.tensor(Y[rows]), Loss())
 
 
 def members(**shared):
     """Three that differ in rate, seed, rows and number of rows."""
     rows = [np.arange(40), np.arange(22, 60), np.arange(5, 42)]
     return [
-        Member(rows=own, validation=NO_ROWS, seed=seed, lr=lr, given=trend(own), **shared)
+        Member(rows=own, validation=NO_ROWS, seed=seed, lr=lr, given=given(own), **shared)
         for own, seed, lr in zip(rows, [1, 2, 3], [0.002, 0.01, 0.005], strict=True)
     ]
 
