@@ -3,7 +3,6 @@
 import os
 import pwd
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -16,15 +15,11 @@ from tempfile import TemporaryDirectory
 import psutil
 import pytest
 
+from tests.slow.terminal import QUIET_SERVER, free_port
+
 LOOPBACK = "127.0.0.1"
 PASSWORD = "hush-7f3a91"
 LONGEST_WAIT = 180  # seconds; only so that a test that hangs ends
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind((LOOPBACK, 0))
-        return probe.getsockname()[1]
 
 
 def wait_until(condition):
@@ -138,11 +133,7 @@ class MlflowServer:
                 stdout=log,
                 stderr=log,
                 env={name: os.environ[name] for name in os.environ if "MLFLOW_" not in name}
-                | {
-                    "MLFLOW_DISABLE_TELEMETRY": "true",
-                    "MLFLOW_MODEL_CATALOG_URI": "",
-                    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-                },
+                | {"MLFLOW_DISABLE_TELEMETRY": "true", **QUIET_SERVER},
             )
         wait_until(self._answers)
 

@@ -13,11 +13,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
+# No downloads, and no pool of job runners.
+QUIET_SERVER = {"MLFLOW_MODEL_CATALOG_URI": "", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
 
 
 def activated(programs=BIN, **more):
     path = f"{programs}{os.pathsep}{os.environ['PATH']}"
-    return os.environ | {"PATH": path, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **more}
+    return os.environ | QUIET_SERVER | {"PATH": path, **more}
 
 
 @contextmanager
