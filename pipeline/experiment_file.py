@@ -46,10 +46,12 @@ def _interpret(content: Table, path: Path) -> Request:
         own = _with_known_keys(_typed(own, dict, f"variants.{name}"), PARTS[1:-1])
         merged = _merged(shared, own)
         lists = {key: value for key, value in merged.items() if _lists_variants(key, value)}
+        if single := sorted({"name", "experiment"} & {*own, *lists}):
+            raise PipelineError(f'variants share their "{single[0]}". Give one, at the top.')
         for values in itertools.product(*lists.values()):
-            chosen = dict(zip(lists, values, strict=True))
-            label = " ".join([name, *(f"{key}={_spelt(each)}" for key, each in chosen.items())])
-            variants[label.strip()] = _request(merged | chosen, path)
+            request = _request(merged | dict(zip(lists, values, strict=True)), path)
+            request = replace(request, stem=name, shown=tuple(lists))
+            variants[request.label] = request
             if len(variants) > MOST_VARIANTS:
                 raise PipelineError(f"it has more than {MOST_VARIANTS} variants. Split it up.")
     if list(variants) == [""]:
@@ -150,7 +152,3 @@ def _typed(value: Any, kind: type, name: str) -> Any:
         wanted = {dict: "a [table]", list: "a list", int: "a whole number", str: "text"}[kind]
         raise PipelineError(f"{name} must be {wanted}, not {value!r}.")
     return value
-
-
-def _spelt(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -10,6 +10,13 @@ from pipeline.settings import MODELS, Generator, Settings, option
 
 # The study "Biased noise" at s = 0.2: labels of 2x + 1 that read 4 too high.
 DEMONSTRATION = Generator(noise_mean=4.0, noise_scale=1.2)
+RIVALS = {
+    "group": "time",
+    "time": "group",
+    "reference": "correction",
+    "nesterov": "dampening",
+    "dampening": "nesterov",
+}
 
 
 @dataclass(frozen=True)
@@ -20,27 +27,59 @@ class Request:
     ranges: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     variants: Mapping[str, "Request"] = field(default_factory=dict)
     file: Path | None = None  # the experiment file
+    stem: str = field(default="", compare=False)  # of a variant's name
+    shown: tuple[str, ...] = field(default=(), compare=False)  # settings that its name spells out
 
     @property
     def settings(self) -> Settings:
         return Settings(**self.given)
 
+    @property
+    def label(self) -> str:
+        values = {key: self.given[key] for key in self.shown if key in self.given}
+        spelt = (
+            f"{key}={','.join(map(str, value)) if isinstance(value, tuple) else value}"
+            for key, value in values.items()
+        )
+        return " ".join([self.stem, *spelt]).strip()
+
     def overruled(self, data: Any, given: Mapping[str, Any]) -> "Request":
         """An option beats the file: its value, its list of variants and its range."""
-        exact = {*given, *(["width"] if "hidden" in given else [])}
-        variants: dict[str, Request] = {}
-        for name, variant in self.variants.items():
-            if (changed := variant.overruled(data, given)) not in variants.values():
-                variants[name] = changed
+        variants: list[Request] = []
+        varying = [
+            key
+            for key in given
+            if len({each.given.get(key) for each in self.variants.values()}) > 1
+        ]
+        for variant in self.variants.values():
+            # A name such as "unscaled" must not hide that an option has changed what it means.
+            shown = (*variant.shown, *(key for key in varying if key not in variant.shown))
+            if (changed := replace(variant.overruled(data, given), shown=shown)) not in variants:
+                variants.append(changed)
         if len(variants) == 1 < len(self.variants):
-            return next(iter(variants.values()))
-        ranges = {name: span for name, span in self.ranges.items() if name not in exact}
-        data = self.data if data is None else data
-        return Request(data, {**self.given, **given}, ranges, variants, self.file)
+            return variants[0]
+        exact = {*given, *(["width"] if "hidden" in given else [])} | self._displaced_by(given)
+        return replace(
+            self,
+            data=self.data if data is None else data,
+            given={key: value for key, value in self.given.items() if key not in exact} | {**given},
+            ranges={name: span for name, span in self.ranges.items() if name not in exact},
+            variants={each.label: each for each in variants},
+        )
 
     def inheriting(self, given: Mapping[str, Any]) -> "Request":
         variants = {name: each.inheriting(given) for name, each in self.variants.items()}
-        return replace(self, given={**given, **self.given}, variants=variants)
+        merged = Request(given=given).overruled(None, self.given).given
+        return replace(self, given=merged, variants=variants)
+
+    def _displaced_by(self, given: Mapping[str, Any]) -> set[str]:
+        """Our settings that those would contradict, or leave without a meaning."""
+        before, after = _needs(self), _needs(replace(self, given={**self.given, **given}))
+        displaced = {name for name in before if before[name][0] and not after[name][0]}
+        displaced |= {rival for name, rival in RIVALS.items() if given.get(name)}
+        if given.get("correction", "reference") != "reference":
+            displaced.add("reference")
+        return displaced
 
 
 def check(request: Request) -> None:

@@ -62,11 +62,17 @@ class Model:
     def uncorrected(self, prediction: np.ndarray) -> np.ndarray:
         return (prediction - self.offset) / self.factor
 
+    def interval_scale(self, prediction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What a width follows, and its unit. A log target's errors are relative."""
+        uncorrected = self.uncorrected(prediction)
+        if self.log_target:
+            return np.log(np.maximum(uncorrected, 1e-300)), prediction
+        return uncorrected, np.ones(len(prediction))
+
     def bounds(
         self, matrix: np.ndarray, prediction: np.ndarray, coverage: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        half = self.factor * self.intervals.half_width(
-            matrix, self.uncorrected(prediction), coverage
-        )
+        position, unit = self.interval_scale(prediction)
+        half = unit * self.intervals.half_width(matrix, position, coverage)
         lowest = 0 if self.log_target else -np.inf
         return np.maximum(prediction - half, lowest), prediction + half

@@ -19,6 +19,14 @@ OPTIMIZERS = ("sgd", "adam", "adagrad", "soap")
 # What an experiment file may give a range for. The rate comes last: its range depends on the rest.
 SEARCHABLE = ("optimizer", "scaler", "width", "momentum", "weight_decay", "frequency_scale", "lr")
 
+KINDS = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    str: "text",
+    Path: "a file's path",
+}
+
 # Which commands take a setting. Each takes whole sections.
 READING = "Reading"
 COLUMNS = "Columns and split"
@@ -59,9 +67,9 @@ class Rule:
         try:
             parsed = _convert(self.kind, value)
         except (ValueError, KeyError):
-            wanted = {int: "a whole number", float: "a number", bool: "true or false"}
+            shown = repr(value) if isinstance(value, str | Real) else f"a {type(value).__name__}"
             raise PipelineError(
-                f"{option(name)} must be {wanted.get(self.kind, 'text')}, not {value!r}."
+                f"{option(name)} must be {KINDS[self.kind]}, not {shown}."
             ) from None
         if self.choices and parsed not in self.choices:
             raise PipelineError(

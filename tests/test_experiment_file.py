@@ -28,6 +28,28 @@ def test_an_option_beats_a_range_and_a_list():
     assert (request.settings.scaler, request.settings.lr) == ("robust", 0.3)
 
 
+def test_an_option_leaves_no_false_name_on_a_variant():
+    listed = read('scaler = ["none", "max"]\nlr = [0.1, 0.2]', scaler="robust")
+    assert list(listed.variants) == ["scaler=robust lr=0.1", "scaler=robust lr=0.2"]
+    named = read('[variants.raw]\nscaler = "none"\n[variants.slow]\nlr = 0.1', scaler="max")
+    assert list(named.variants) == ["raw scaler=max", "slow scaler=max"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ('reference = "a.csv"', {"correction": "none"}),
+        ('model = "mlp"\nhidden = 8', {"model": "linear"}),
+        ('optimizer = "sgd"\n[search]\nmomentum = [0, 0.9]', {"optimizer": "adam"}),
+        ('time = "day"', {"group": "shop"}),
+    ],
+)
+def test_an_option_displaces_what_it_contradicts(text, options):
+    request = read(text, **options)
+    check(request)
+    assert (request.given, request.ranges) == (options, {})
+
+
 def test_paths_are_relative_to_the_file():
     request = read('data = "a.csv"\nreference = "b.csv"')
     assert (request.data, request.settings.reference) == (Path("study/a.csv"), Path("study/b.csv"))

@@ -9,7 +9,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-ROUNDED_BITS = 16  # of a fraction's 52: parsers disagree on the last few
+# Of a fraction's 52 bits, parsers disagree on the last few, and a float32 file has only 23.
+ROUNDED_BITS = 16
+FLOAT32_FRACTIONS = 2**23  # from here on, every float32 is whole
 
 
 def hash_rows(frame: pd.DataFrame, columns: Iterable[str]) -> np.ndarray:
@@ -63,6 +65,8 @@ def _cell_bits(column: pd.Series) -> np.ndarray:
 
 
 def _number_bits(numbers: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        numbers = np.where(np.abs(numbers) < FLOAT32_FRACTIONS, numbers.astype(np.float32), numbers)
     bits = (numbers + 0.0).view(np.uint64)  # adding zero turns -0 into 0
     rounded = (bits + (1 << ROUNDED_BITS - 1)) >> ROUNDED_BITS << ROUNDED_BITS
     return np.where(numbers == np.floor(numbers), bits, rounded)

@@ -44,6 +44,12 @@ def read_for_model(source: Input, plan: Plan, settings: Settings) -> Table:
     """Read labelled rows as the model's own were read, and under its names."""
     wanted = [*(column["name"] for column in plan["columns"]), plan["target"]]
     with open_source(source, wanted, settings) as opened:
+        if not find_names(wanted, opened.names, opened.name).get(plan["target"]):
+            require_names(wanted[:-1], opened.names, opened.name)
+            raise PipelineError(
+                f"{opened.name} has no column {quoted(plan['target'])}, and this takes labelled "
+                "rows. Add it; for rows without labels, use `pipeline predict`."
+            )
         found = require_names(wanted, opened.names, opened.name)
         spare = [name for name in opened.names if name not in found.values()]
         others = [name for name in plan.get("others", {}) if name not in found]
@@ -137,5 +143,5 @@ def _refuse_sum(table: str, target: str, values: np.ndarray) -> None:
     if len(above) >= 10 and abs(above.sum() - last) < 1e-6 * last and last > 2 * abs(above).max():
         raise PipelineError(
             f"the last row of {table} looks like a total: its {quoted(target)} is the sum of the "
-            "others. Leave it out with --skip-lines=-1."
+            "others. Remove it or, from a file, leave it out with --skip-lines=-1."
         )

@@ -1,11 +1,13 @@
 """The record of the rows that anything in a model was fitted on."""
 
 import json
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from pipeline.data.identity import are_replicates, distinct, hash_rows, number_repeats
 from pipeline.data.table import Table
@@ -13,6 +15,8 @@ from pipeline.encoding import Plan
 from pipeline.errors import PipelineError, require_format
 
 FORMAT = 1
+SHUFFLED_ROWS = 5000
+COARSE = 0.01  # share of made-up rows that equal a real one
 Purpose = Literal["trained", "corrected"]
 
 
@@ -23,18 +27,19 @@ class Rows:
     purpose: Purpose
     columns: list[str]
     replicates: bool
+    chance: float  # that a new row equals one of these
     hashes: np.ndarray  # ascending
 
-    def find(self, table: Table) -> np.ndarray:
+    def hash(self, table: Table) -> np.ndarray:
         try:
             columns = [table.column(name) for name in self.columns]
         except PipelineError:
-            return np.zeros(len(table.frame), dtype=bool)
+            return np.zeros(len(table.frame), dtype=np.uint64)
         hashes = hash_rows(table.frame, columns)
-        if self.replicates:
-            hashes = number_repeats(hashes)
-        places = np.searchsorted(self.hashes, hashes).clip(max=len(self.hashes) - 1)
-        return self.hashes[places] == hashes
+        return number_repeats(hashes) if self.replicates else hashes
+
+    def all_in(self, table: Table) -> bool:
+        return bool(_among(self.hashes, distinct(self.hash(table))).all())
 
 
 @dataclass(frozen=True)
@@ -46,8 +51,19 @@ class Seen:
         found = np.zeros(len(table.frame), dtype=bool)
         for part in self.parts:
             if purpose in (None, part.purpose):
-                found |= part.find(table)
+                found |= _among(part.hash(table), part.hashes)
         return found
+
+    def is_chance(self, table: Table, matches: int) -> bool:
+        """Whether a table of new rows would have so many that equal a seen one."""
+        part = max(self.parts, key=lambda part: part.chance)
+        rows, chance = len(table.frame), part.chance
+        deviation = math.sqrt(rows * chance * (1 - chance) * (1 + rows / len(part.hashes)))
+        within = matches <= rows * chance + 3 * deviation
+        return within and not any(part.all_in(table) for part in self.parts)
+
+    def has_correction_in(self, table: Table) -> bool:
+        return any(part.purpose == "corrected" and part.all_in(table) for part in self.parts)
 
     def trained_on(self, table: Table, plan: Plan, rows: np.ndarray) -> "Seen":
         new = _remember("trained", table, plan, rows)
@@ -67,7 +83,7 @@ class Seen:
         return Seen(tuple(part for part in self.parts if part.purpose == "trained"))
 
     def save(self, path: Path) -> None:
-        parts = [[part.purpose, part.columns, part.replicates] for part in self.parts]
+        parts = [[part.purpose, part.columns, part.replicates, part.chance] for part in self.parts]
         header = json.dumps({"format": FORMAT, "parts": parts})
         np.savez(path, *(part.hashes for part in self.parts), header=header)
 
@@ -78,8 +94,8 @@ def load_seen(path: Path) -> Seen:
         require_format(header["format"], FORMAT, "the record of seen rows")
         return Seen(
             tuple(
-                Rows(purpose, columns, replicates, stored[f"arr_{number}"])
-                for number, (purpose, columns, replicates) in enumerate(header["parts"])
+                Rows(purpose, columns, replicates, chance, stored[f"arr_{number}"])
+                for number, (purpose, columns, replicates, chance) in enumerate(header["parts"])
             )
         )
 
@@ -87,7 +103,26 @@ def load_seen(path: Path) -> Seen:
 def _remember(purpose: Purpose, table: Table, plan: Plan, rows: np.ndarray) -> Rows:
     columns = sorted([table.target, *(column["name"] for column in plan["columns"])])
     hashes = hash_rows(table.frame, columns)
+    known = distinct(hashes)
     replicates = are_replicates(hashes)
+    chance = 0.0
+    if purpose == "trained" and _is_coarse(table, columns, known):
+        # Good and Turing: a new row is as likely to be known as an old one is to have a twin.
+        chance = pd.Series(hashes).duplicated(keep=False).mean() * len(rows) / len(hashes)
     if replicates:
         hashes = number_repeats(hashes)
-    return Rows(purpose, columns, replicates, distinct(hashes[rows]))
+    return Rows(purpose, columns, replicates, float(chance), distinct(hashes[rows]))
+
+
+def _is_coarse(table: Table, columns: list[str], known: np.ndarray) -> bool:
+    """Whether rows recur by chance, rather than as copies: then cells drawn at random do too."""
+    rng, frame = np.random.default_rng(0), table.frame
+    made_up = {
+        name: frame[name].array.take(rng.integers(len(frame), size=SHUFFLED_ROWS))
+        for name in columns
+    }
+    return _among(hash_rows(pd.DataFrame(made_up), columns), known).mean() > COARSE
+
+
+def _among(hashes: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    return ascending[np.searchsorted(ascending, hashes).clip(max=len(ascending) - 1)] == hashes

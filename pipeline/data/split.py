@@ -32,6 +32,7 @@ class Split:
     units: np.ndarray  # (row,): rows with the same value stay together
     hashes: np.ndarray  # (row,)
     last_time: str | None = None  # of `rows`, under --time
+    replicates: bool = False  # whether equal rows were split apart
 
     @property
     def digest(self) -> str:
@@ -43,12 +44,17 @@ def split_table(table: Table, settings: Settings) -> Split:
     frame = table.frame
     named = [name for name in frame if name == table.target or not is_index_name(name)]
     hashes = hash_rows(frame, named)
+    for name in (settings.group, settings.time):
+        if name and table.column(name) == table.target:
+            raise PipelineError(
+                f'"{name}" is the target, so it cannot split the rows. Give another.'
+            )
     if settings.time:
         return _by_time(frame[table.column(settings.time)], hashes, settings)
+    replicates = not settings.group and are_replicates(hashes)
+    units = number_repeats(hashes) if replicates else hashes
     if settings.group:
         units = hash_rows(frame, [table.column(settings.group)])
-    else:
-        units = number_repeats(hashes) if are_replicates(hashes) else hashes
     rows, test = _hold_back(scramble(units, settings.seed) / 2.0**64 < settings.test_fraction)
     if settings.group and (units[rows] == units[rows[0]]).all():
         raise PipelineError(
@@ -61,7 +67,7 @@ def split_table(table: Table, settings: Settings) -> Split:
     if settings.folds > 1 and len(search.validation):
         number = (place * settings.folds).astype(int)
         folds = [_fold(rows, number == each) for each in np.flatnonzero(np.bincount(number))]
-    return Split(rows, test, search, folds, units, hashes)
+    return Split(rows, test, search, folds, units, hashes, replicates=replicates)
 
 
 def _by_time(times: pd.Series, hashes: np.ndarray, settings: Settings) -> Split:

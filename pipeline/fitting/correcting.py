@@ -55,12 +55,13 @@ def correct_trained(prepared: Prepared, trained: Trained) -> Corrected:
     corrected = _correct(model, prepared.target[rows], prediction, source, applied)
 
     some = sample(np.arange(len(trained.held_out)), intervals.MOST_ROWS)
-    rows, uncorrected = trained.held_out[some], trained.held_out_prediction[some]
-    correction = corrected.correction
-    residual = (prepared.target[rows] - correction.apply(uncorrected)) / correction.factor
+    rows = trained.held_out[some]
+    prediction = corrected.correction.apply(trained.held_out_prediction[some])
+    position, unit = corrected.model.interval_scale(prediction)
+    residual = (prepared.target[rows] - prediction) / unit
     # Within one block of time, inputs go with the error in ways that do not last beyond it.
     inputs = prepared.matrix[rows, :0] if settings.time else prepared.matrix[rows]
-    fitted = intervals.fit_intervals(inputs, uncorrected, residual)
+    fitted = intervals.fit_intervals(inputs, position, residual)
     return replace(corrected, model=replace(corrected.model, intervals=fitted))
 
 

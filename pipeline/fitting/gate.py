@@ -17,6 +17,8 @@ from pipeline.serving import Model
 from pipeline.settings import Settings
 
 FEWEST_ROWS = 5
+ANY, TRUSTED = "rows", "trusted rows"
+SUPPLY = "`pipeline register MODEL --name NAME --data FILE`"
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Evidence:
     table: Table | None = None
     trusted: Table | None = None
     truth: Table | None = None
+    trained_on: bool = False  # whether the new model has just been trained on the table
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,12 @@ def judge(new: Contender, champion: Contender, evidence: Evidence, settings: Set
             f"there is no record of the rows that the {'champion' if new.seen else 'new model'} "
             "has seen. Compare them with `pipeline evaluate`, then use --alias champion.",
         )
-    table, label = evidence.table, "rows"
     try:
-        if any(distrusts(each, table, settings) for each in (new, champion)):
-            table = evidence.truth or evidence.trusted
-            label = "rows of the truth" if evidence.truth else "trusted rows"
+        table, label = _judges(new, champion, evidence, settings)
         if table is None:
             return _too_few(0, label)
+        if table is evidence.table and evidence.trained_on and (change := _resplit(new, champion)):
+            return Decision(False, change)
         errors, old_errors = (_honest_errors(each, table, settings) for each in (new, champion))
     except PipelineError as error:
         return Decision(False, f"the two cannot be scored on the same rows: {error}")
@@ -85,23 +87,53 @@ def judge(new: Contender, champion: Contender, evidence: Evidence, settings: Set
     return Decision(promoted, reason, rmse, rmse + gain, standard_error, rows)
 
 
-def _too_few(rows: int, label: str) -> Decision:
-    reason = (
-        f"comparing needs at least {FEWEST_ROWS} {label} that neither model has seen, and has "
-        f"{rows}. Supply them with `pipeline register MODEL --name NAME --data FILE`."
-    )
-    return Decision(False, reason, rows=rows)
+def overrules(contender: Contender, table: Table, settings: Settings, trained_on: bool) -> bool:
+    """Whether its trusted rows have declared labels like this table's biased.
 
-
-def distrusts(contender: Contender, table: Table | None, settings: Settings) -> bool:
-    """Whether trusted rows from elsewhere have overruled the labels that this table continues."""
+    A table that holds those rows agrees with them. Else a table is suspect if a model is being
+    trained on it, or if it continues the one that the contender was trained on.
+    """
     model, seen = contender.model, contender.seen
     if model.facts["correction"] != "reference" or seen is None:
         return False
-    if table is None:
-        return True
     own = read_for_model(table.frame, model.plan, settings)
-    return bool(seen.mask(own, "trained").any() and not seen.mask(own, "corrected").any())
+    if seen.has_correction_in(own):
+        return False
+    matches = int(seen.mask(own, "trained").sum())
+    return trained_on or (matches > 0 and not seen.is_chance(own, matches))
+
+
+def _judges(
+    new: Contender, champion: Contender, evidence: Evidence, settings: Settings
+) -> tuple[Table | None, str]:
+    """The rows that may judge, and what to call them."""
+    table, both = evidence.table, (new, champion)
+    if evidence.trusted is None:
+        if table is None and all(each.model.facts["correction"] != "reference" for each in both):
+            return None, ANY
+        if table and not any(overrules(c, table, settings, evidence.trained_on) for c in both):
+            return table, ANY
+    return (evidence.truth, "rows of the truth") if evidence.truth else (evidence.trusted, TRUSTED)
+
+
+def _resplit(new: Contender, champion: Contender) -> str | None:
+    """Under two kinds of split, one model has seen the groups or times that test the other."""
+    now, then = (each.model.facts["split"] for each in (new, champion))
+    if now.casefold() == then.casefold():
+        return None
+    return (
+        f"the champion was split {then} and this model {now}, so no rows of the table are fair to "
+        f"both. Split alike, or supply new rows with {SUPPLY}."
+    )
+
+
+def _too_few(rows: int, label: str) -> Decision:
+    need = f"comparing needs at least {FEWEST_ROWS} {label} that neither model has seen"
+    how = SUPPLY
+    if label == TRUSTED:
+        need = f"a correction on trusted rows overrules the table's labels, so {need}"
+        how = f"--reference FILE, or with {SUPPLY}"
+    return Decision(False, f"{need}, and has {rows}. Supply them with {how}.", rows=rows)
 
 
 def _honest_errors(contender: Contender, table: Table, settings: Settings) -> np.ndarray:

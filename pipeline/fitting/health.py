@@ -16,6 +16,7 @@ from pipeline.serving import Model
 
 WORSE = 1.2  # times the RMSE that the model had when it was made
 SIGNIFICANT = 3  # standard errors
+Recommendation = Literal["keep", "check", "correct", "retrain"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Health:
     expected_rmse: float | None
     coverage: Coverage | None
     drift: list[Drift]
-    recommendation: Literal["keep", "correct", "retrain"]
+    recommendation: Recommendation
 
 
 def check_health(model: Model, matrix: np.ndarray, actual: np.ndarray, overruled: bool) -> Health:
@@ -43,9 +44,7 @@ def check_health(model: Model, matrix: np.ndarray, actual: np.ndarray, overruled
     tolerated = (expected or math.inf) * max(WORSE, 1 + SIGNIFICANT / math.sqrt(2 * len(actual)))
     size = abs(bias.correction.factor - 1 if model.log_target else bias.correction.offset)
     biased = size > SIGNIFICANT * bias.standard_error and corrected_rmse < 0.97 * own.rmse
-    recommendation: Literal["keep", "correct", "retrain"] = "keep"
-    if biased and not overruled:
-        recommendation = "correct"
+    recommendation: Recommendation = "check" if overruled else "correct" if biased else "keep"
     if (corrected_rmse if biased else own.rmse) > tolerated:
         recommendation = "retrain"
     coverage = measure_coverage(model, matrix, prediction, actual)

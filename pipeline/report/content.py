@@ -92,6 +92,7 @@ class Content:
     notes: list[str] = field(default_factory=list)  # what the reader should look into
     scores: Scores | None = None
     variants: list[VariantRow] = field(default_factory=list)
+    best_variant: str | None = None
     columns: list[dict[str, Any]] = field(default_factory=list)  # one row a column, as read
     search: Search | None = None
     curves: list[Curves] = field(default_factory=list)

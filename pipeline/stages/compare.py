@@ -45,13 +45,17 @@ def compare(experiment: str | None, name: str | None) -> Result:
             | {key: _rounded(value) for key, value in row["settings"].items()}
             for row in ranked
         ]
-        summary.tables.append((f"{data}: by {metric}, on the rows {rows[:8]}", flat))
+        digest, _, target = rows.partition(" ")
+        summary.tables.append(
+            (f'"{target}" in {data}: by {metric}, on the rows {digest[:8]}', flat)
+        )
     if unscored:
         summary.tables.append(("Without a score", unscored))
     if len(groups) > 1:
         summary.verdict = (
             f"These were scored on {len(groups)} different sets of rows, which are not ranked "
-            "together. To put models on the same rows, run `pipeline evaluate` on each."
+            "together. To put models on the same rows, run `pipeline evaluate` on each, then "
+            "`pipeline compare` without --name."
         )
     elif not groups:
         summary.verdict = "No finished run has a score yet. Make one with `pipeline run`."

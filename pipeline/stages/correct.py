@@ -39,7 +39,8 @@ def correct(uri: str, data: Path | str, settings: Settings, context: Context) ->
     assert new.estimate
     with record_model(old, "correct", settings, context) as record:
         log_rows(record, uri, whole, table, notes)
-        found = Findings(record, {"correction": "reference"}, tags={"corrected_from": old.uri})
+        found = Findings(record, table.target, {"correction": "reference"})
+        found.tags["corrected_from"] = old.uri
         found.add_correction(new.estimate)
         found.add_trusted(table, new.model, new.estimate)
         if truth:

@@ -9,7 +9,7 @@ from pipeline.data.generate import input_names, true_values
 from pipeline.data.identity import hash_rows
 from pipeline.data.reader import read_for_model
 from pipeline.encoding import encode
-from pipeline.fitting.gate import Contender, distrusts
+from pipeline.fitting.gate import Contender, overrules
 from pipeline.fitting.health import Health, check_health
 from pipeline.report.text import number
 from pipeline.settings import Settings
@@ -34,19 +34,14 @@ def evaluate(
         table = unseen_rows(whole, opened.seen, notes)
         matrix, actual = encode(model.plan, table.frame), table.frame[table.target].to_numpy()
     with context.timing("evaluate"):
-        overruled = distrusts(Contender(model, opened.seen), whole, settings)
+        overruled = overrules(Contender(model, opened.seen), whole, settings, trained_on=False)
         health = check_health(model, matrix, actual, overruled)
-    if overruled:
-        notes.append(
-            f"{whole.name} has the labels that the model's trusted rows overruled, so its error "
-            "includes their bias. Evaluate on trusted rows to judge the correction."
-        )
     with record_model(opened, "evaluate", settings, context) as record:
         record.result.model_uri, record.result.model = opened.uri, model
         log_rows(record, uri, whole, table, notes)
         rows = wording.count(len(actual), "new row")
         hashes = hash_rows(table.frame, table.frame.columns)
-        found = Findings(record, {"max_rmse": max_rmse})
+        found = Findings(record, table.target, {"max_rmse": max_rmse})
         found.add_score("eval", health.own)
         found.add_scores(rows, {"this model": health.own})
         found.add_intervals("eval", model, health.coverage, rows)
@@ -85,6 +80,8 @@ def _describe(health: Health, rows: str, by_factor: bool, record: Record) -> Non
     corrected = number(health.corrected_rmse)
     advice = {
         "keep": "The model holds.",
+        "check": "These are labels that its trusted rows overruled, so they cannot judge its bias. "
+        f"Apart from that, the RMSE is {corrected}. Evaluate on trusted rows.",
         "correct": f"It is biased: `pipeline correct` would bring that to {corrected}.",
         "retrain": "A correction would not bring that back: retrain on recent rows.",
     }[health.recommendation]

@@ -24,6 +24,7 @@ class Findings:
     """Gathered first, and logged in one batch."""
 
     record: Record
+    target: str
     params: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     curves: dict[str, Curve] = field(default_factory=dict)
@@ -34,7 +35,8 @@ class Findings:
         self.record.log(self.params, self.metrics, self.curves, tags)
 
     def lead_with(self, metric: str, row_hashes: np.ndarray) -> None:
-        self.tags |= {HEADLINE: metric, SCORED_ROWS: digest(np.sort(row_hashes))}
+        rows = f"{digest(np.sort(row_hashes))} {self.target}"
+        self.tags |= {HEADLINE: metric, SCORED_ROWS: rows}
 
     def add_score(self, prefix: str, found: Score) -> None:
         self.metrics |= {f"{prefix}_{name}": value for name, value in vars(found).items()}

@@ -21,7 +21,9 @@ def next_stage(stage: str, task: Task, record: Record) -> Commands:
     data, file = task.request.data, task.request.file
     if not (file or isinstance(data, Path)):
         return []
-    given = [str(data)] if isinstance(data, Path) else ["--config", str(file)]
+    given = [str(data)] if isinstance(data, Path) else []
+    if file:  # it may have search ranges, or lie beside the user's network
+        given += ["--config", str(file)]
     return [["pipeline", stage, *given, "--from", f"runs:/{record.run.id}"]]
 
 

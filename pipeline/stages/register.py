@@ -50,7 +50,7 @@ def register(
 def register_fitted(task: Task, fitted: Fitted, record: Record) -> None:
     if task.settings.name is not None:
         truth = truth_table(task.truth, fitted.model)
-        evidence = Evidence(task.prepared.table, task.reference, truth)
+        evidence = Evidence(task.prepared.table, task.reference, truth, trained_on=True)
         add_version(Contender(fitted.model, fitted.seen), evidence, task.settings, record)
 
 

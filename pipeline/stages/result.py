@@ -46,6 +46,14 @@ class Result:
     model: "Model | None" = field(default=None, repr=False)
 
     @property
+    def verdict(self) -> str:
+        return self.summary.verdict
+
+    @property
+    def notes(self) -> list[str]:
+        return self.summary.notes
+
+    @property
     def best_uri(self) -> str:
         """The model's registered version, if it has one."""
         assert self.model_uri
@@ -60,11 +68,10 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, as --json prints them."""
         names = ["run_id", "model_uri", "tracking_uri", "study", "params", "metrics", "rows"]
-        names += ["seconds"]
+        names += ["seconds", "verdict", "notes"]
         if self.version is not None:
             names += ["version", "promoted", "champion_version", "reason"]
-        words = {"verdict": self.summary.verdict, "notes": self.summary.notes}
-        return plain({name: getattr(self, name) for name in names} | words | self.details)
+        return plain({name: getattr(self, name) for name in names} | self.details)
 
     def _repr_html_(self) -> str:
         from pipeline.report.page import render_summary

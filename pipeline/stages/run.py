@@ -36,6 +36,12 @@ def run(
         with claim(task) as study, record_task(task, stage, store, context) as record:
             fit_one(task, study, record, registers=True)
             record.summary.commands += after_fitting(task, record)
+            if stage == "run" and study is None and (task.settings.trials or task.settings.study):
+                record.summary.notes.append(
+                    "Every value was given, so there was nothing to search."
+                )
+            if task.request.data is DEMONSTRATION:
+                record.summary.facts["Data"] += "; generated for this demonstration"
     return record.result
 
 

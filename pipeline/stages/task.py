@@ -19,9 +19,10 @@ from pipeline.fitting.factories import import_factory
 from pipeline.fitting.prepare import Prepared, prepare
 from pipeline.fitting.recipes import build_recipe, check_size
 from pipeline.fitting.training import assemble
+from pipeline.fitting.tuning import with_values
 from pipeline.request import Request, check
 from pipeline.search.workers import check_machine
-from pipeline.settings import COLUMNS, READING, Generator, Settings, rules
+from pipeline.settings import COLUMNS, READING, Generator, Settings, option, rules
 from pipeline.stages import wording
 from pipeline.stages.context import Context
 from pipeline.stages.handoff import Handoff, adopt_scaler, read_handoff
@@ -30,6 +31,7 @@ from pipeline.tracking.archive import export_network
 from pipeline.tracking.registry import check_name
 from pipeline.tracking.store import Store, open_store
 
+SET_THE_RATE = ("target", "model", "optimizer", "scaler", "scale_target", "reduction")
 SHAPE_THE_DATASET = ("loss", "scale_target", "target_transform", "initial_weights")
 
 
@@ -127,6 +129,11 @@ def _open_task(
     _check_network(request, settings, prepared)
 
     plan, split, notes = prepared.columns.plan, prepared.split, []
+    if split.replicates:
+        notes.append(
+            "Most rows repeat another, so they count as replicates, and fall on both sides of each "
+            "split. If they are mere copies, the scores are too good: remove them."
+        )
     own = Seen().trained_on(table, plan, split.rows)
     seen = handed.seen.trained_on(table, plan, split.rows) if handed.seen.parts else own
     if seen is not own and (count := int((seen.mask(table) > own.mask(table))[split.test].sum())):
@@ -139,6 +146,9 @@ def _open_task(
         scaler = None
         notes.append("The inputs differ from those of --from, so the scaler was fitted again.")
     values = {name: value for name, value in handed.values.items() if _is_open(name, settings)}
+    if values and (changed := _outdating(handed, settings, prepared)):
+        values = {}
+        notes.append(f"The search of --from had another {option(changed)}, so it was not used.")
     handoff = Handoff({**request.given, "target": table.target}, values, scaler, seen)
     reference = _read_reference(data, settings, prepared, seen, notes)
     return Task(request, settings, prepared, known_truth(data, table), reference, handoff, notes)
@@ -158,6 +168,12 @@ def unseen_rows(table: Table, seen: Seen | None, notes: list[str]) -> Table:
         notes.append("There is no record of the rows that the model has seen, so all were used.")
         return table
     mask = seen.mask(table)
+    if mask.any() and seen.is_chance(table, int(mask.sum())):
+        notes.append(
+            f"{mask.sum():,} of the rows of {table.name} equal one that the model was fitted on. "
+            "New rows of so few values do that by chance, so none was left out."
+        )
+        return table
     if mask.all():
         raise PipelineError(
             f"the model was fitted on all {len(mask):,} rows of {table.name}. Give new rows."
@@ -174,6 +190,8 @@ def _check_before_reading(request: Request, settings: Settings) -> None:
     if request.data is None:
         where = f' or as data = "…" in {request.file}' if request.file else ""
         raise PipelineError(f"there is no data. Give a file after the command{where}.")
+    if isinstance(request.data, Path) and request.data.suffix == ".toml":
+        raise PipelineError(f"{request.data} is no table. Give an experiment file with --config.")
     if settings.target is None:
         raise PipelineError("which column is to be predicted? Name it with --target.")
     if settings.name is not None:
@@ -221,6 +239,14 @@ def _is_open(name: str, settings: Settings) -> bool:
     if name == "frequency_scale" and settings.model != "tabular":
         return False
     return not getattr(settings, "hidden" if name == "width" else name)
+
+
+def _outdating(handed: Handoff, settings: Settings, prepared: Prepared) -> str | None:
+    """A setting that has changed since the search, and on which a good rate depends."""
+    then = with_values(Settings(**handed.given), handed.values, prepared)
+    still = {name: value for name, value in handed.values.items() if _is_open(name, settings)}
+    now = with_values(replace(settings, target=prepared.table.target), still, prepared)
+    return next((name for name in SET_THE_RATE if getattr(then, name) != getattr(now, name)), None)
 
 
 def _key(data: Any, settings: Settings, sections: tuple[str, ...]) -> str:

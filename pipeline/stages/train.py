@@ -57,6 +57,7 @@ def fit(task: Task, values: Values, workers: Workers, record: Record) -> Fitted:
         own = final = correct_trained(prepared, trained)
     with context.timing("evaluate"):
         scored = score_trained(prepared, trained, own)
+    own.model.facts["split"] = _split_kind(task)
     if scored.kind != "train":
         own.model.facts["expected_rmse"] = scored.own.rmse
     seen, plan = task.handoff.seen, prepared.columns.plan
@@ -75,7 +76,7 @@ def describe(task: Task, fitted: Fitted, record: Record) -> findings.Findings:
     settings, summary = trained.settings, record.summary
     estimate = fitted.final.estimate
     correction = estimate.source if estimate and settings.correction != "none" else "none"
-    found = findings.Findings(record)
+    found = findings.Findings(record, prepared.table.target)
     found.params |= vars(settings) | {"correction": correction, "experiment": record.run.experiment}
     curves = report.curves(summary.title, trained.outcomes, trained.validated)
     found.curves |= {"train_loss": curves.train_loss, "val_rmse": curves.val_rmse}
@@ -117,6 +118,13 @@ def explain(task: Task, fitted: Fitted, record: Record) -> None:
         rises = explaining.importance(task.prepared, fitted.own.model, fitted.scored.rows)
     record.report["importance"] = rises
     record.write_json("importance.json", rises)
+
+
+def _split_kind(task: Task) -> str:
+    for kind in ("group", "time"):
+        if name := getattr(task.settings, kind):
+            return f'by --{kind} "{task.prepared.table.column(name)}"'
+    return "by rows"
 
 
 def _describe_scores(task: Task, fitted: Fitted, found: findings.Findings) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
+from pipeline.data.identity import digest, hash_rows
 from pipeline.errors import DivergedError, PipelineError
 from pipeline.report.content import VariantRow
 from pipeline.report.text import number
@@ -35,7 +36,7 @@ def compare_variants(
     metric = _common_metric(list(tasks.values()))
     if metric is None and first.settings.name:
         raise PipelineError(
-            "--name registers the best variant, but these are scored on different rows. "
+            "--name registers the best variant, but no one set of rows judges all of these. "
             "Leave it out, then use `pipeline register` on the one that you choose."
         )
     records: dict[str, Record] = {}
@@ -53,10 +54,11 @@ def compare_variants(
             records[name].log(tags={"state": "finished" if name in fits else "diverged"})
         if not fits:
             raise DivergedError(f"every variant diverged. The last: {cause}")
-        _describe(parent, records, fits)
+        _describe(parent, records, fits, metric)
         reporter = Reporter(parent, first.prepared.table.target)
         if metric:
             best = min(fits, key=lambda name: records[name].result.metrics[metric])
+            parent.report["best_variant"] = best
             _adopt(parent, best, records[best].result, metric)
             register_fitted(tasks[best], fits[best], parent)
         parent.log(tags={"mlflow.note.content": parent.summary.verdict})
@@ -66,21 +68,33 @@ def compare_variants(
 
 
 def _common_metric(tasks: list[Task]) -> str | None:
-    """What ranks the variants, if they share their rows. Test rows never choose a winner."""
-    splits = [task.prepared.split for task in tasks]
-    if len({(split.digest, split.rows.tobytes()) for split in splits}) > 1:
+    """What ranks the variants, if the same rows can judge them all. Test rows never do."""
+
+    def judges(task: Task) -> tuple[object, ...]:
+        split, trusted = task.prepared.split, task.reference
+        validating = sum(len(fold.validation) for fold in split.folds)
+        trusted_rows = trusted and digest(hash_rows(trusted.frame, trusted.frame.columns))
+        rows = split.digest, split.rows.tobytes(), validating
+        return task.prepared.table.target, *rows, trusted_rows
+
+    if len(set(map(judges, tasks))) > 1:
         return None
-    validating = {sum(len(fold.validation) for fold in split.folds) for split in splits}
-    if len(validating) > 1:
-        return None
-    return "val_rmse" if validating.pop() else "train_rmse"
+    if trusted := tasks[0].reference:
+        return "trusted_rmse" if len(trusted.frame) > 1 else None
+    rows = "val" if len(tasks[0].prepared.split.search.validation) else "train"
+    # RMSE would choose the variant that follows the outliers.
+    return f"{rows}_rmse" if all(task.settings.loss == "mse" for task in tasks) else f"{rows}_mae"
 
 
-def _describe(parent: Record, records: dict[str, Record], fits: dict[str, Fitted]) -> None:
+def _describe(
+    parent: Record, records: dict[str, Record], fits: dict[str, Fitted], metric: str | None
+) -> None:
     results = {name: record.result for name, record in records.items()}
     example = results[next(iter(fits))]
     differing = differing_keys([result.params for result in results.values()])
     metrics = [key for key in SHOWN if any(key in each.metrics for each in results.values())]
+    if metric and metric not in metrics:
+        metrics.append(metric)
     rows, table = [], []
     for name, result in results.items():
         curves = records[name].report.get("curves", [])
@@ -94,7 +108,7 @@ def _describe(parent: Record, records: dict[str, Record], fits: dict[str, Fitted
         table.append({"variant": name, "state": state, "train_loss": loss, **scores})
     parent.summary.tables.append(("Variants", table))
     parent.summary.verdict = (
-        f"{wording.count(len(results), 'variant')}, not ranked: they have different rows."
+        f"{wording.count(len(results), 'variant')}, not ranked: no one set of rows judges all."
     )
     parent.summary.notes += _merged_notes(results)
     parent.report["variants"] = rows
@@ -128,7 +142,8 @@ def _adopt(parent: Record, name: str, best: Result, metric: str) -> None:
     parent.log({"best_variant": name}, best.metrics)
     parent.result.model_uri, parent.result.model = best.model_uri, best.model
     parent.result.study = best.study
-    kind = "validation" if metric == "val_rmse" else "training"
-    rmse = number(best.metrics[metric])
-    parent.summary.verdict = f'The best variant is "{name}", with a {kind} RMSE of {rmse}.'
+    rows, measure = metric.split("_")
+    kind = {"val": "validation", "train": "training", "trusted": "trusted-row"}[rows]
+    error = f"{kind} {measure.upper()} of {number(best.metrics[metric])}"
+    parent.summary.verdict = f'The best variant is "{name}", with a {error}.'
     parent.summary.facts |= {key: best.summary.facts[key] for key in ("Data", "Split", "Model")}

@@ -44,10 +44,6 @@ def check_alias(alias: str) -> None:
         raise PipelineError(f'MLflow reserves the alias "{alias}". Choose one such as "champion".')
 
 
-def is_registered(store: Store, name: str) -> bool:
-    return _find(store, name) is not None
-
-
 def champion(store: Store, name: str) -> Version | None:
     model = _find(store, name)
     if model is None or CHAMPION not in model.aliases:

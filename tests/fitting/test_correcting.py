@@ -69,6 +69,18 @@ def test_a_log_target_is_undone_with_the_factor_that_theory_gives():
     np.testing.assert_allclose(model.predict(GRID), lognormal_mean * np.exp(TRUTH), rtol=0.04)
 
 
+def test_a_log_targets_intervals_are_relative_at_both_ends():
+    def wide(seed):
+        frame = line(6000, seed, noise=0.1)
+        return frame.assign(y=np.exp(3 * frame["y"]))
+
+    fresh = wide(1)
+    bounds = fit(wide(0), **QUICK, target_transform="log")[0].model.predict(fresh, 0.9)
+    held = fresh["y"].between(bounds["lower"], bounds["upper"])
+    ends = [held[fresh["x"] < 0.05].mean(), held[fresh["x"] > 0.95].mean()]
+    assert ends == pytest.approx([0.9, 0.9], abs=0.06)
+
+
 @pytest.mark.parametrize("model", ["linear", "tabular"])
 def test_huber_with_defaults_recovers_the_line_under_one_sided_outliers(model):
     data = generate(Generator(rows=1000, outliers=0.1, outlier_size=10)).data

@@ -19,6 +19,7 @@ def example_files():
     save(houses(), "houses.csv")
     save(houses(5, seed=1).drop(columns="price"), "new.csv")
     save(houses(60, seed=2), "sold.csv")
+    save(houses(8, seed=3), "surveyed.csv")
 
 
 def follow(page):

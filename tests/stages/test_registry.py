@@ -1,5 +1,7 @@
 """register, correct, evaluate and compare: what happens to a model after its run."""
 
+from pathlib import Path
+
 import mlflow
 import numpy as np
 import pandas as pd
@@ -78,7 +80,75 @@ def test_biased_labels_cannot_dethrone_a_model_corrected_on_trusted_rows(cli, cl
     again = train(biased, "--name", "line")
     assert not again["promoted"] and "trusted rows" in again["reason"]
     checked = cli("evaluate", corrected["model_uri"], "table.csv", "--json").json
-    assert checked["recommendation"] == "keep" and "overruled" in checked["notes"][-1]
+    assert checked["recommendation"] == "check" and "overruled" in checked["verdict"]
+    later = train(line(300, seed=5, offset=4), "--name", "line")
+    assert not later["promoted"] and "--reference FILE" in later["reason"]
+
+
+def test_trusted_rows_judge_even_where_some_agree_with_the_table(train):
+    exact = line(600)
+    biased = exact.assign(y=exact["y"] + 3 * (np.arange(600) % 3 == 0))
+    train(biased, "--name", "line")
+    audited = train(biased, "--name", "line", "--reference", save(exact[:150], "audit.csv"))
+    assert audited["promoted"] and "trusted rows" in audited["reason"]
+
+
+def test_a_table_that_holds_the_trusted_rows_may_judge(cli, train):
+    old, recent = line(100), line(300, seed=1, offset=1)
+    train(old, "--name", "line", *POOR)
+    cli("correct", "models:/line@champion", save(recent[:20], "trusted.csv"), "--name", "line")
+    retrained = train(recent, "--name", "line")
+    assert (retrained["promoted"], retrained["champion_version"]) == (True, 3)
+
+
+def test_forgetting_the_group_promotes_nothing(train):
+    frame = line(300).assign(shop=[f"s{n % 30}" for n in range(300)])
+    train(frame, "--name", "line", "--group", "shop", *POOR)
+    leaky = train(frame, "--name", "line")
+    assert not leaky["promoted"] and 'split by --group "shop"' in leaky["reason"]
+
+
+@pytest.mark.parametrize("levels", [4, 150])
+def test_new_rows_that_equal_old_ones_by_chance_are_kept(cli, train, levels):
+    def coarse(rows, seed, offset=0):
+        frame = line(rows, seed, noise=2).assign(x=lambda frame: np.floor(frame["x"] * levels))
+        return frame.assign(y=frame["y"].round() + offset)
+
+    trained = train(coarse(1000, 0))
+    uri = trained["model_uri"]
+    same = cli("evaluate", uri, "table.csv", "--json").json
+    assert same["rows"]["used"] == trained["rows"]["test"]
+    fresh = cli("evaluate", uri, save(coarse(500, 1), "new.csv"), "--json").json
+    assert (fresh["rows"]["used"], fresh["recommendation"]) == (500, "keep")
+    shifted = cli("correct", uri, save(coarse(500, 2, offset=1), "new.csv"), "--json").json
+    assert shifted["metrics"]["correction_offset"] == pytest.approx(1, abs=0.3)
+
+
+def test_a_float32_file_and_its_export_have_the_same_rows(cli, client):
+    frame = line(100).astype("float32")
+    frame.to_parquet("table.parquet")
+    trained = cli("train", "table.parquet", "--target=y", *QUICK_OPTIONS, "--json").json
+    scored = cli("evaluate", trained["model_uri"], save(frame), "--json").json
+    assert scored["rows"]["used"] == trained["rows"]["test"]
+
+
+@pytest.mark.parametrize(
+    ("variants", "outcome"),
+    [
+        ('loss = ["mse", "huber"]', 'The best variant is "loss=huber", with a validation MAE'),
+        ('reference = "trusted.csv"\nepochs = [1, 40]', '"epochs=40", with a trusted-row RMSE'),
+        ('[variants.a]\n[variants.b]\nreference = "trusted.csv"', "no one set of rows"),
+        ('target = ["x", "y"]', "no one set of rows"),
+    ],
+)
+def test_variants_are_ranked_by_what_can_judge_them(cli, client, variants, outcome):
+    frame = line(300)
+    save(frame.assign(y=frame["y"] + 5 * (frame.index % 10 == 0)))
+    save(line(20, seed=1), "trusted.csv")
+    target = "" if "target" in variants else 'target = "y"'
+    Path("study.toml").write_text(f'data = "table.csv"\nmodel = "linear"\n{target}\n{variants}')
+    done = cli("train", "--config", "study.toml", "--lr", 0.02, "--name", "line")
+    assert outcome in done.out + done.err
 
 
 def test_correct_leaves_out_seen_rows_and_one_row_is_enough(cli, train):
@@ -132,6 +202,8 @@ def test_compare_ranks_only_runs_that_were_scored_on_the_same_rows(cli, train):
         [good, poor],
     ]
     assert "not ranked together" in cli("compare").out
+    train(line(), target="x")
+    assert len(cli("compare", "--json").json["groups"]) == 3
 
 
 def test_predict_agrees_with_pyfunc_and_carries_the_input(cli, train):

@@ -84,8 +84,16 @@ def test_from_refuses_a_split_that_would_test_on_rows_already_fitted(cli, client
     assert refused.status == 1 and "of these test rows" in refused.err
 
 
+def test_from_does_not_reuse_a_rate_for_another_optimizer(cli, client):
+    tuned = cli("tune", save(line()), "--target=y", "--model=linear", *BRIEF, "--json").json
+    source = f"--from=runs:/{tuned['run_id']}"
+    trained = cli("train", "table.csv", source, "--optimizer=sgd", "--json").json
+    assert trained["params"]["lr"] != tuned["params"]["best_lr"]
+    assert "another --optimizer" in trained["notes"][0]
+
+
 def test_given_values_are_exact_and_leave_no_study_and_no_registered_model(cli, client):
-    result = cli("run", save(line()), "--target", "y", *QUICK_OPTIONS, "--json").json
+    result = cli("run", save(line(2000)), "--target", "y", *QUICK_OPTIONS, "--json").json
     assert (result["study"], result["params"]["lr"]) == (None, 0.2)
     assert not Path("optuna.journal").exists() and not client.search_registered_models()
     line_found = result["coefficients"]
@@ -163,6 +171,7 @@ def test_an_awkward_table_gives_a_model_that_predicts_its_range(cli, client, fra
         (houses(), ["--target", "price", "--correction", "reference"], "Give --reference"),
         (houses(), ["--target", "price", "--reference", "lost.csv"], "lost.csv"),
         (houses(), ["--target", "price", "--model", "lost:build"], 'cannot import "lost"'),
+        (houses(), ["--target", "price", "--group", "price"], "is the target"),
         (line(1), ["--target", "y"], "Add more"),
         (line().assign(y=3), ["--target", "y"], "nothing to learn"),
         (line(offset=-2), ["--target", "y", "--target-transform", "log"], "above 0"),

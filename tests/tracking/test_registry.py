@@ -39,7 +39,7 @@ def test_versions_count_up_and_an_alias_moves(store, logged):
 def test_a_half_written_model_is_never_registered(store, logged, status):
     with pytest.raises(PipelineError, match="never written whole"):
         registry.add_version(store, "houses", logged(status))
-    assert not registry.is_registered(store, "houses")
+    assert not store.client.search_registered_models()
 
 
 def test_names_that_a_filter_would_misread_keep_their_own_versions(store, logged):
