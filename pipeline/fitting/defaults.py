@@ -19,13 +19,18 @@ class Length(NamedTuple):
     most_steps: int
 
 
+LONG_TABLE = 4000  # rows that a member trains on
 MOST_SEARCH_ROWS = 100_000
 SEARCH_VALIDATION_ROWS = 600
 MOST_SEARCH_FOLDS = 3
-SEARCH_SHARE = 0.25  # of the final steps, for tabular
+# Of the final steps, for tabular. On a long table, fine detail pays only late in training.
+SEARCH_SHARE, LONG_SEARCH_SHARE = 0.25, 0.4
+FEWEST_SAMPLE_EPOCHS = 12
 PLAIN_LENGTH = Length(120, 1200, 6000)
 TABULAR_LENGTH = Length(120, 1200, 12_000)
-SOAP_LENGTH = Length(20, 400, 3000)  # of tabular; it needs far fewer steps than the other rules
+# Under SOAP, tabular needs far fewer steps.
+SOAP_LENGTH = Length(20, 400, 3000)
+SOAP_LONG_LENGTH = Length(19, 550, 3000)
 
 
 def resolve(settings: Settings, prepared: Prepared) -> Settings:
@@ -72,7 +77,7 @@ def rates(settings: Settings, prepared: Prepared) -> Range:
     if settings.optimizer == "adagrad":
         return Range(3e-3, 1.0, extends=True)
     if settings.model == "tabular" and settings.optimizer == "soap":
-        return Range(0.025, 0.06, extends=True)
+        return Range(0.028, 0.05, extends=True)
     if settings.model == "tabular":
         return Range(0.006, 0.02, extends=True)
     if settings.model == "linear":
@@ -82,9 +87,8 @@ def rates(settings: Settings, prepared: Prepared) -> Range:
 
 def frequency_scales(prepared: Prepared) -> Range:
     """Fine detail takes many rows to learn."""
-    if len(prepared.split.rows) < 5000:
-        return Range(0.05, 5.0, extends=True)
-    return Range(0.2, 15.0, extends=True)
+    low, high = (0.7, 20.0) if _is_long(prepared) else (0.05, 5.0)
+    return Range(low, high, extends=True)
 
 
 def searched(settings: Settings, prepared: Prepared) -> dict[str, Range]:
@@ -93,7 +97,9 @@ def searched(settings: Settings, prepared: Prepared) -> dict[str, Range]:
 
 
 def trials(settings: Settings, prepared: Prepared) -> int:
-    return 8 if settings.model == "tabular" or ":" in settings.model else 16
+    if settings.model == "tabular":
+        return 6 if _is_long(prepared) else 8
+    return 8 if ":" in settings.model else 16
 
 
 def search_folds(settings: Settings, prepared: Prepared) -> int:
@@ -110,8 +116,9 @@ def search_epochs(settings: Settings, prepared: Prepared, rows: int) -> int:
     whole = settings.epochs * len(prepared.split.search.rows) / rows
     if settings.model != "tabular":
         return math.ceil(whole)
-    # On a sample of a long table, more passes than the final training makes would only memorise.
-    return math.ceil(SEARCH_SHARE * min(whole, max(settings.epochs, 12)))
+    share = LONG_SEARCH_SHARE if _is_long(prepared) else SEARCH_SHARE
+    # On a sample of the rows, many more passes than the final training makes would only memorise.
+    return math.ceil(share * min(whole, max(settings.epochs, FEWEST_SAMPLE_EPOCHS)))
 
 
 def halving(settings: Settings, epochs: int) -> Halving:
@@ -120,11 +127,15 @@ def halving(settings: Settings, epochs: int) -> Halving:
     return Halving(tuple(sorted({round(share * epochs) - 1 for share in shares} - {-1})))
 
 
+def _is_long(prepared: Prepared) -> bool:
+    return len(prepared.split.search.rows) >= LONG_TABLE
+
+
 def _batch_size(settings: Settings, rows: int, inputs: int) -> int:
     if settings.model == "linear":
         size = rows if rows * inputs <= 100_000 else 1024
     elif settings.optimizer in (None, "soap") and settings.model == "tabular":
-        size = 128 if rows < 4000 else 256 if rows < 10_000 else 512 if rows < 100_000 else 1024
+        size = 128 if rows < LONG_TABLE else 256 if rows < 10_000 else 512 if rows < 10**5 else 1024
     else:
         size = 64 if rows < 1500 else 128 if rows < 10_000 else 256 if rows < 500_000 else 1024
     # Even batches, so that no step rests on a few rows.
@@ -134,7 +145,8 @@ def _batch_size(settings: Settings, rows: int, inputs: int) -> int:
 def _epochs(settings: Settings, rows: int) -> int:
     length = PLAIN_LENGTH
     if settings.model == "tabular":
-        length = SOAP_LENGTH if settings.optimizer == "soap" else TABULAR_LENGTH
+        soap = SOAP_LENGTH if rows < LONG_TABLE else SOAP_LONG_LENGTH
+        length = soap if settings.optimizer == "soap" else TABULAR_LENGTH
     steps_per_epoch = math.ceil(rows / (settings.batch_size or rows))
     steps = min(max(length.epochs * steps_per_epoch, length.fewest_steps), length.most_steps)
     return math.ceil(steps / steps_per_epoch)

@@ -21,11 +21,11 @@ from pipeline.learning.trend import follow_trend, trusted_share
 
 PAIRED_SHARE = 0.12  # of a fold's validation rows
 FEWEST_PAIRED, MOST_PAIRED = 10, 200  # rows of each fold
-LOWEST_ERROR_RATIO = 0.75
+MOST_SHED = 0.45  # of the squared error, by averaging
 JUDGED_FLOATS = 2**22
-# The way from each member's best weights to its last -> the share of the error that is forgiven.
+# The way from each member's best weights to its last -> the share of the loss that is forgiven.
 # The best were picked on the rows that judge here, which flatters them.
-ALLOWANCES = {0.0: 0.0, 0.5: 0.025, 1.0: 0.04}
+ALLOWANCES = {0.0: 0.0, 0.5: 0.04, 1.0: 0.06}
 
 
 @dataclass(frozen=True)
@@ -85,14 +85,16 @@ def settle(
         ]
         left_over, added = parts(members, judged)
         share, ratio = trusted_share(left_over, added), 1.0
+        loss = recipe.loss.value(share * added - left_over).mean()
         if is_paired:
             pair = torch.stack([parts(members, paired), parts(members[-1:] + members[:-1], paired)])
-            ratio = _error_ratio(share * pair[:, 1] - pair[:, 0], len(members))
-        errors = (share * added - left_over) * ratio * (1 - share * ALLOWANCES[way])
+            errors = share * pair[:, 1] - pair[:, 0]
+            gain = recipe.loss.value(errors).mean() - recipe.loss.value(errors.mean(0)).mean()
+            loss = loss - (gain * _beyond_pairs(len(members))).clamp(max=MOST_SHED * loss)
+            ratio = _error_ratio(errors, len(members))
         moved = [replace(each, weights=own) for each, own in zip(outcomes, members, strict=True)]
-        return float(recipe.loss.value(errors).mean()), Settled(
-            damped(network, moved, share), share, ratio
-        )
+        forgiven = float(loss) * (1 - share * ALLOWANCES[way])
+        return forgiven, Settled(damped(network, moved, share), share, ratio)
 
     is_paired = all(map(len, paired))
     return min(map(judge, ALLOWANCES if is_paired else [0.0]), key=lambda found: found[0])[1]
@@ -106,6 +108,9 @@ def _error_ratio(errors: Tensor, members: int) -> float:
     """From the (2, row) errors of pairs. Absolute errors keep a few wild rows from deciding."""
     gains = (errors.abs().mean(0) - errors.mean(0).abs()) / (errors.abs().mean() + 1e-30)
     of_two = 1 - max(0.0, float(gains.mean() - gains.std() / len(gains) ** 0.5))  # a cautious one
-    # A mean of n members sheds 1 - 1/n of the variance between them, and a pair sheds half.
-    shed = 2 * (1 - of_two**2) * (1 - 1 / members)
-    return max(1 - shed, LOWEST_ERROR_RATIO**2) ** 0.5
+    return (1 - min((1 - of_two**2) * _beyond_pairs(members), MOST_SHED)) ** 0.5
+
+
+def _beyond_pairs(members: int) -> float:
+    """A mean of n members sheds 1 - 1/n of the variance between them, and a pair sheds half."""
+    return 2 * (1 - 1 / members)

@@ -14,6 +14,7 @@ from pipeline.learning.trend import fit_trend, follow_trend
 
 WAVES, MIXED = 8, 4  # cosines of each number, and the values that they are mixed down to
 MOST_EMBEDDED = 48  # numbers
+FULL_RATE_WIDTH = 48  # of the first layer's input
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,10 @@ class Tabular:
         return (x + trend).squeeze(2)
 
     def _first_layer(self, weights: Weights, x: Tensor) -> Tensor:
+        # Every weight moves at about the same rate, so a wide layer's sums would move too fast.
+        gain = weights["gain"] * min(1.0, FULL_RATE_WIDTH / weights["gain"].shape[1])
         # Scaling the weights is cheaper than scaling the rows, and two products than joining them.
-        scaled = weights["weight0"] * weights["gain"]
+        scaled = weights["weight0"] * gain
         bias = weights["bias0"] if self.bias else x.new_zeros(())
         if not self.embedded:
             return torch.baddbmm(bias, x, scaled)
