@@ -15,6 +15,8 @@ from pipeline.learning.trend import fit_trend, follow_trend
 WAVES, MIXED = 8, 4  # cosines of each number, and the values that they are mixed down to
 MOST_EMBEDDED = 48  # numbers
 FULL_RATE_WIDTH = 48  # of the first layer's input
+# Past this, a trend's many slopes carry noise that the layers cannot undo: they learn alone.
+MOST_INPUTS_ON_TREND = 128
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Tabular:
     def floats_per_row(self) -> int:
         return 3 * self.inputs + (3 * WAVES + MIXED) * self.embedded + 2 * sum(self.hidden)
 
+    @property
+    def _output_layer(self) -> tuple[str, str]:
+        return f"weight{len(self.hidden)}", f"bias{len(self.hidden)}"
+
     def initial(self, seed: int, frequency_scale: float) -> Weights:
         generator = torch.Generator().manual_seed(seed)
         numbers = self.embedded
@@ -48,10 +54,15 @@ class Tabular:
             "gain": torch.ones(width, 1),
             **initial_layers([width, *self.hidden, 1], self.bias, generator),
         }
-        silent = self.damped(weights, 0.0)  # so that training starts from the trend
-        trained = {name: tensor.requires_grad_() for name, tensor in silent.items()}
-        # Held apart from the frequencies, the scale also sets how fast they move.
-        return trained | {"radians": torch.full((1, 1), 2 * math.pi * frequency_scale)}
+        trained = {
+            name: (tensor.zero_() if name in self._output_layer else tensor).requires_grad_()
+            for name, tensor in weights.items()
+        }
+        return trained | {
+            # Held apart from the frequencies, the scale also sets how fast they move.
+            "radians": torch.full((1, 1), 2 * math.pi * frequency_scale),
+            "trend_share": torch.full((1, 1), float(self.inputs <= MOST_INPUTS_ON_TREND)),
+        }
 
     def given(self, x: Tensor, y: Tensor, loss: Loss) -> Weights:
         """From a sample of a member's own (row, feature) inputs, scaled, and their targets."""
@@ -66,9 +77,9 @@ class Tabular:
         return {name: each.to(x) for name, each in fitted.items()}
 
     def damped(self, weights: Weights, share: float) -> Weights:
-        """The same member, with only that share of what the layers add to the trend."""
-        last = (f"weight{len(self.hidden)}", f"bias{len(self.hidden)}")
-        return {name: each * share if name in last else each for name, each in weights.items()}
+        """The same member, with only that share of its difference from the trend."""
+        layers = {name: weights[name] * share for name in self._output_layer if name in weights}
+        return weights | layers | {"trend_share": 1 - share * (1 - weights["trend_share"])}
 
     def __call__(self, weights: Weights, x: Tensor, training: bool = False) -> Tensor:
         trend = follow_trend(weights, x)
@@ -77,7 +88,7 @@ class Tabular:
         x = self._first_layer(weights, x)
         for layer in range(1, len(self.hidden) + 1):
             x = dense(weights, layer, silu(x))
-        return (x + trend).squeeze(2)
+        return torch.addcmul(x, trend, weights["trend_share"]).squeeze(2)
 
     def _first_layer(self, weights: Weights, x: Tensor) -> Tensor:
         # Every weight moves at about the same rate, so a wide layer's sums would move too fast.

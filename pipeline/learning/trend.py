@@ -96,6 +96,8 @@ def trusted_share(left_over: Tensor, added: Tensor) -> float:
     agreement = float(left_over @ added)
     if agreement <= 0:
         return 0.0
-    unexplained = left_over - added * agreement / (added @ added)
+    slope = agreement / float(added @ added)
+    unexplained = left_over - added * slope
     variance = float((unexplained * added).square().sum())
-    return max(0.0, 1 - DOUBT * variance / agreement**2)
+    # Past twice the slope, a member would do worse than the trend alone.
+    return max(0.0, min(1 - DOUBT * variance / agreement**2, 2 * slope))

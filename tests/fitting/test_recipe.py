@@ -47,6 +47,15 @@ def test_few_noisy_rows_with_idle_columns_do_no_worse_than_least_squares():
     assert rmse(own - truth) < rmse(least_squares(x, y, new) - truth)
 
 
+def test_a_wide_linear_table_falls_back_on_the_trend():
+    rng = np.random.default_rng(8)
+    x, slopes = (rng.random((2600, 140)) < 0.3).astype(float), rng.normal(size=140)
+    y = x[:600] @ slopes + rng.normal(0, 0.5, 600)
+    own = Regressor(**SHORT).fit(x[:600], y).predict(x[600:])
+    truth = x[600:] @ slopes
+    assert rmse(own - truth) < 1.15 * rmse(least_squares(x[:600], y, x[600:]) - truth)
+
+
 def test_it_learns_a_nonlinear_function_and_its_intervals_cover():
     rng = np.random.default_rng(3)
     x = rng.random((4000, 6))
