@@ -58,7 +58,7 @@ def correct_trained(prepared: Prepared, trained: Trained) -> Corrected:
     rows = trained.held_out[some]
     prediction = corrected.correction.apply(trained.held_out_prediction[some])
     position, unit = corrected.model.interval_scale(prediction)
-    residual = (prepared.target[rows] - prediction) / unit
+    residual = trained.error_ratio * (prepared.target[rows] - prediction) / unit
     # Within one block of time, inputs go with the error in ways that do not last beyond it.
     inputs = prepared.matrix[rows, :0] if settings.time else prepared.matrix[rows]
     fitted = intervals.fit_intervals(inputs, position, residual)

@@ -26,6 +26,7 @@ MOST_SEARCH_FOLDS = 3
 # Of the final steps, for tabular. On a long table, fine detail pays only late in training.
 SEARCH_SHARE, LONG_SEARCH_SHARE = 0.25, 0.4
 FEWEST_SAMPLE_EPOCHS = 12
+LONG_TRIAL = 2400  # steps, of which a twelfth already shows a rate's worth
 PLAIN_LENGTH = Length(120, 1200, 6000)
 TABULAR_LENGTH = Length(120, 1200, 12_000)
 # Under SOAP, tabular needs far fewer steps.
@@ -121,10 +122,13 @@ def search_epochs(settings: Settings, prepared: Prepared, rows: int) -> int:
     return math.ceil(share * min(whole, max(settings.epochs, FEWEST_SAMPLE_EPOCHS)))
 
 
-def halving(settings: Settings, epochs: int) -> Halving:
-    # Under a falling rate, an early score says little about the last.
-    shares = (1 / 8, 1 / 4, 1 / 2) if settings.schedule == "constant" else (1 / 2,)
-    return Halving(tuple(sorted({round(share * epochs) - 1 for share in shares} - {-1})))
+def halving(settings: Settings, epochs: int, steps: int) -> Halving:
+    shares, keep = [1 / 8, 1 / 4, 1 / 2], 1 / 2
+    if settings.schedule != "constant":  # under a falling rate, an early score says little
+        shares = [1 / 2]
+    elif steps >= LONG_TRIAL:
+        shares[0], keep = 1 / 12, 1 / 4
+    return Halving(tuple(sorted({round(share * epochs) - 1 for share in shares} - {-1})), keep)
 
 
 def _is_long(prepared: Prepared) -> bool:

@@ -16,7 +16,6 @@ from pipeline.learning.optimizers import Adagrad, Adam, Optimizer, Schedule, Sgd
 from pipeline.learning.scalers import RECIPE_SCALER
 from pipeline.learning.soap import Soap
 from pipeline.learning.tabular import Tabular
-from pipeline.learning.training import floats_per_member
 from pipeline.settings import Settings
 
 MOST_WEIGHTS = 100_000_000
@@ -81,7 +80,7 @@ def check_size(settings: Settings, prepared: Prepared) -> None:
     advice = "Lower --hidden, --batch-size or --folds."
     kept = 4 * 4 * weights * settings.folds  # each member's best weights, stacked and exported
     require_memory(kept, "keeping this network", advice)
-    floats = floats_per_member(build_recipe(settings, prepared), len(prepared.split.rows))
+    floats = build_recipe(settings, prepared).floats_per_member(len(prepared.split.rows))
     require_memory(kept + 2 * 4 * floats, "training this network", advice)
 
 

@@ -103,7 +103,8 @@ def tune(
             for each in cohort
             for number, fold in enumerate(folds)
         ]
-        return Job(recipe, members, halving=defaults.halving(resolved, epochs), team=len(folds))
+        halving = defaults.halving(resolved, epochs, epochs * recipe.steps_per_epoch(rows))
+        return Job(recipe, members, halving=halving, team=len(folds))
 
     def jobs(wave: list[Values]) -> list[tuple[Job, list[int]]]:
         cohorts: dict[str, list[int]] = {}
@@ -147,9 +148,9 @@ def _search_folds(settings: Settings, prepared: Prepared) -> list[Fold]:
 
 
 def _wave_size(trials: int, largest: int, slots: int) -> int:
-    """Even waves: two at least, so that the second learns from the first, and one a worker."""
-    waves = max(math.ceil(trials / largest), 2 if trials >= 4 else 1)
-    return math.ceil(trials / (slots * math.ceil(waves / slots)))
+    """A wave a worker in each round, and a second round at least, to learn from the first."""
+    rounds = max(math.ceil(trials / (largest * slots)), 2 if trials >= 4 else 1)
+    return math.ceil(trials / (rounds * slots))
 
 
 def _shared(values: Values) -> Values:

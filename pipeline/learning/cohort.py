@@ -1,20 +1,25 @@
 """K members as one stacked model: one flat buffer of weights, and one update for all."""
 
-from collections.abc import Callable
+import math
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from pipeline.learning.batches import Batch
-from pipeline.learning.graphs import Replay
 from pipeline.learning.job import Member, Recipe
 from pipeline.learning.networks import Weights
-from pipeline.learning.optimizers import Coefficients, Matrix, Side, State
+from pipeline.learning.optimizers import Matrix, Side, State
+from pipeline.learning.shard import Shard, Step
+from pipeline.learning.threads import Crew
+
+FLOATS_PER_THREAD = 150_000  # in a step. With less, threads mostly wait for Python's lock.
 
 
 class Cohort:
-    def __init__(self, recipe: Recipe, members: list[Member], like: Tensor) -> None:
-        self._recipe, self._members = recipe, members
+    def __init__(self, recipe: Recipe, members: list[Member], like: Tensor, crew: Crew) -> None:
+        self._recipe, self._members, self._crew = recipe, members, crew
+        floats = recipe.floats_per_member(len(members[0].rows))
+        self._fewest_per_thread = math.ceil(FLOATS_PER_THREAD / floats)
         initial = [recipe.network.initial(m.seed, m.frequency_scale) | m.given for m in members]
         # Trained weights come first, so that the optimizer sees one unbroken slice.
         ordered = sorted(initial[0].items(), key=lambda item: not item[1].requires_grad)
@@ -30,18 +35,13 @@ class Cohort:
     def __len__(self) -> int:
         return len(self._members)
 
-    def step(self, batch: Batch, step: int, rate_factor: float) -> Tensor:
-        """Update every member. Gives the (member, row) errors from before the update."""
-        optimizer = self._recipe.optimizer
-        error = self._step(batch, optimizer.coefficients(step, rate_factor))
-        optimizer.between_steps(self._state, step + 1)
-        if averaging := self._recipe.averaging:
-            self._kept.lerp_(self._flat, 1 / (1 + averaging * step))
-        return error
+    def train(self, steps: list[Step], measured: bool) -> Tensor:
+        """Gives each member's losses from before the updates, summed; zeros unless `measured`."""
+        return torch.cat(self._crew.map(lambda shard: shard.train(steps, measured), self._shards))
 
-    def predict(self, x: Tensor) -> Tensor:
-        with torch.no_grad():
-            return self._recipe.network(self._views(self._kept), x.expand(len(self), -1, -1))
+    def predict(self, inputs: list[Tensor]) -> Tensor:
+        """(member, row), over the rows of all the batches."""
+        return torch.cat(self._crew.map(lambda shard: shard.predict(inputs), self._shards))
 
     def finite(self) -> list[bool]:
         return self._flat.isfinite().all(1).tolist()
@@ -54,11 +54,8 @@ class Cohort:
         self._members = [self._members[place] for place in places]
         self._flat = self._flat[places]
         self._kept = self._kept[places] if self._recipe.averaging else self._flat
-        matrices = [
-            Matrix(span, shape, [Side(s.dim, s.covariance[places], s.axes[places]) for s in sides])
-            for span, shape, sides in self._state.matrices
-        ]
-        self._bind([moment[places] for moment in self._state.moments], matrices)
+        matrices = [matrix.of(places) for matrix in self._all_matrices]
+        self._bind([moment[places] for moment in self._moments], matrices)
 
     def _matrices(self) -> list[Matrix]:
         def side(dim: int, length: int) -> Side:
@@ -82,34 +79,33 @@ class Cohort:
         }
 
     def _bind(self, moments: list[Tensor], matrices: list[Matrix]) -> None:
-        def column(values: list[float]) -> Tensor:
-            return self._flat.new_tensor(values)[:, None]
+        """Deal the members evenly among as many threads as have enough to do."""
+        self._moments, self._all_matrices = moments, matrices
+        count = max(1, min(self._crew.size, len(self) // self._fewest_per_thread))
+        ends = [len(self) * part // count for part in range(count + 1)]
+        self._shards = [self._shard(slice(*span)) for span in pairwise(ends)]
 
-        # `.data` makes each view a leaf of its own, which still sees every update to the buffer.
-        self._weights = {name: view.data for name, view in self._views(self._flat).items()}
-        self._leaves = [self._weights[name].requires_grad_() for name in self._trained]
-        momenta = [member.momentum for member in self._members]
-        decays = [member.weight_decay for member in self._members]
-        self._state = State(
-            weights=self._flat[:, : moments[0].shape[1]],
+    def _shard(self, span: slice) -> Shard:
+        members, flat, kept = self._members[span], self._flat[span], self._kept[span]
+
+        def column(values: list[float]) -> Tensor:
+            return flat.new_tensor(values)[:, None]
+
+        moments = [moment[span] for moment in self._moments]
+        momenta = [member.momentum for member in members]
+        decays = [member.weight_decay for member in members]
+        state = State(
+            weights=flat[:, : moments[0].shape[1]],
             gradient=torch.empty_like(moments[0]),
             moments=moments,
-            lr=column([member.lr for member in self._members]),
+            lr=column([member.lr for member in members]),
             momentum=column(momenta) if any(momenta) else None,
             weight_decay=column(decays) if any(decays) else None,
-            matrices=matrices,
+            matrices=[matrix.of(span) for matrix in self._all_matrices],
         )
-        self._step: Callable[[Batch, Coefficients], Tensor] = self._eager_step
-        if self._flat.is_cuda and self._recipe.network.stacks:
-            covariances = [side.covariance for matrix in matrices for side in matrix.sides]
-            self._step = Replay(self._eager_step, [self._flat, *moments, *covariances])
-
-    def _eager_step(self, batch: Batch, coefficients: Coefficients) -> Tensor:
-        members, recipe = len(self), self._recipe
-        output = recipe.network(self._weights, batch.x.expand(members, -1, -1), training=True)
-        error = output.detach() - batch.y
-        slope = recipe.loss.slope(error).mul_(batch.share)
-        gradients = torch.autograd.grad(output, self._leaves, slope, materialize_grads=True)
-        torch.cat([each.reshape(members, -1) for each in gradients], 1, out=self._state.gradient)
-        recipe.optimizer.update(self._state, coefficients)
-        return error
+        # `.data` makes each view a leaf of its own, which still sees every update to the buffer.
+        weights = {
+            name: view.data.requires_grad_(name in self._trained)
+            for name, view in self._views(flat).items()
+        }
+        return Shard(self._recipe, span, flat, kept, weights, self._views(kept), state)

@@ -44,6 +44,12 @@ class Recipe:
     def steps_per_epoch(self, rows: int) -> int:
         return math.ceil(rows / self.batch_size) if self.batch_size else 1
 
+    def floats_per_member(self, rows: int) -> int:
+        """How many a step touches."""
+        weights = sum(tensor.numel() for tensor in self.network.initial(0, 1.0).values())
+        batch = min(self.batch_size or rows, rows)
+        return (2 + self.optimizer.moments) * weights + batch * self.network.floats_per_row
+
 
 @dataclass(frozen=True, kw_only=True)
 class Member:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 
 import torch
 
@@ -9,10 +10,13 @@ from pipeline.learning.batches import Batch, Epochs, Source, batches
 from pipeline.learning.cohort import Cohort
 from pipeline.learning.curves import stride, thin
 from pipeline.learning.job import Dataset, Ending, Job, Outcome
+from pipeline.learning.shard import Step
 from pipeline.learning.teams import pooled
+from pipeline.learning.threads import Crew
 
 MOST_VALIDATION_ROWS = 20_000  # at a checkpoint; the final residuals use them all
 VALIDATION_FLOATS = 2**21
+STEPS_BETWEEN_MEETINGS = 16  # of the threads; their batches are all held at once
 # A member has diverged when its loss is this many times its first: at any point, or at the end.
 BLOWN_UP, ENDED_WORSE = 1e8, 10.0
 
@@ -20,10 +24,11 @@ BLOWN_UP, ENDED_WORSE = 1e8, 10.0
 class Loop:
     """Trains a job's members as one cohort. A member that is done leaves, and the rest go on."""
 
-    def __init__(self, dataset: Dataset, source: Source, job: Job) -> None:
+    def __init__(self, dataset: Dataset, source: Source, job: Job, crew: Crew) -> None:
         self._job, self._recipe, self._source = job, job.recipe, source
         self._target_scale = dataset.target_scale
-        self._cohort = Cohort(job.recipe, job.members, like=source.matrix)
+        self._cohort = Cohort(job.recipe, job.members, source.matrix, crew)
+        self._stint = STEPS_BETWEEN_MEETINGS if crew.pool else 1
         self._epochs = Epochs(source, job.recipe, job.members)
         self._steps_per_epoch = job.recipe.steps_per_epoch(len(job.members[0].rows))
         self._active = list(range(len(job.members)))  # the cohort's members, by number in the job
@@ -54,18 +59,20 @@ class Loop:
 
     def _train_epoch(self, epoch: int, measured: bool) -> list[float]:
         """Each member's mean loss over the epoch's batches, taken before their updates."""
-        recipe, steps = self._recipe, self._steps_per_epoch
-        total: torch.Tensor | float = 0.0  # a list of small tensors would fragment the heap
-        for step, batch in enumerate(self._epochs.next(), start=epoch * steps):
-            factor = recipe.schedule.factor(step, steps, recipe.epochs)
-            error = self._cohort.step(batch, step, factor)
-            if measured:
-                total += torch.linalg.vecdot(recipe.loss.value(error), batch.share)
-            if step == 0:
-                # One lucky batch is no yardstick, so the target's own size is added.
-                size = recipe.loss.value(self._source.target[self._job.members[0].rows]).mean()
-                self._first_losses = (total + size * batch.share.sum(1) + 1e-12).tolist()
-        return torch.as_tensor(total / steps).tolist() if measured else []
+        recipe, count = self._recipe, self._steps_per_epoch
+        steps = (
+            Step(number, recipe.schedule.factor(number, count, recipe.epochs), batch)
+            for number, batch in enumerate(self._epochs.next(), start=epoch * count)
+        )
+        total: torch.Tensor | float = 0.0
+        if epoch == 0:
+            total = self._cohort.train([first := next(steps)], measured=True)
+            # One lucky batch is no yardstick, so the target's own size is added.
+            size = recipe.loss.value(self._source.target[self._job.members[0].rows]).mean()
+            self._first_losses = (total + size * first.batch.share.sum(1) + 1e-12).tolist()
+        while stint := list(islice(steps, self._stint)):
+            total = total + self._cohort.train(stint, measured)
+        return torch.as_tensor(total / count).tolist() if measured else []
 
     def _checkpoint(self, epoch: int, losses: list[float]) -> list[Ending | None]:
         scores, rmses = self._validate() if self._validation else (losses, None)
@@ -147,7 +154,7 @@ class Loop:
     def _validate(self) -> tuple[list[float], list[float]]:
         """Each member's score, and its RMSE in target units."""
         loss, scale = self._recipe.loss, self._target_scale
-        output = torch.cat([self._cohort.predict(batch.x) for batch in self._validation], 1)
+        output = self._cohort.predict([batch.x for batch in self._validation])
         y = torch.cat([batch.y for batch in self._validation], 1)
         share = torch.cat([batch.share for batch in self._validation], 1)
         share = share / share.sum(1, keepdim=True)

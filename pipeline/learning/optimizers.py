@@ -33,6 +33,12 @@ class Matrix(NamedTuple):
     def view(self, flat: Tensor) -> Tensor:
         return flat[:, self.span].view(-1, *self.shape)
 
+    def of(self, members: slice | list[int]) -> "Matrix":
+        sides = [
+            Side(side.dim, side.covariance[members], side.axes[members]) for side in self.sides
+        ]
+        return Matrix(self.span, self.shape, sides)
+
 
 @dataclass(frozen=True)
 class State:

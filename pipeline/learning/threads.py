@@ -1,21 +1,51 @@
-"""How many threads torch may use for one operation."""
+"""Using several cores without torch's own threads.
 
-from collections.abc import Iterator
+Those share each operation, and spin while they wait for each other: on a busy machine, that makes
+a small step twenty times slower. Threads that each have members or rows of their own rarely wait.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Crew:
+    size: int = 1  # threads, the caller's among them
+    pool: ThreadPoolExecutor | None = None
+
+    def map(self, action: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        if self.pool is None:
+            return list(map(action, items))
+        others = [self.pool.submit(action, item) for item in items[1:]]
+        return [action(items[0]), *(each.result() for each in others)]
 
 
 @contextmanager
 def one_thread_each() -> Iterator[int]:
-    """Run each operation on its caller's thread alone. Yields how many torch was allowed.
-
-    Threads that share a small operation gain little, and spin while they wait for each other:
-    on a busy machine, that makes a step twenty times slower.
-    """
+    """Run each operation on its caller's thread alone. Yields how many torch was allowed."""
     allowed = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         yield allowed
     finally:
         torch.set_num_threads(allowed)
+
+
+@contextmanager
+def open_crew() -> Iterator[Crew]:
+    """As many threads as torch was allowed."""
+    with one_thread_each() as size, ThreadPoolExecutor(size, initializer=_join_crew) as pool:
+        yield Crew(size, pool)
+
+
+def _join_crew() -> None:
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)

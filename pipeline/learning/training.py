@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from itertools import groupby
 
@@ -12,24 +12,20 @@ from pipeline.learning.batches import place
 from pipeline.learning.job import Dataset, Job, Outcome, Recipe
 from pipeline.learning.loop import Loop
 from pipeline.learning.teams import pooled
+from pipeline.learning.threads import Crew, open_crew
 
 Progress = Callable[[float], None]  # the share done
 
 # Floats that a cohort may touch in a step. Past the cache, stacking is slower than taking turns.
 WORKING_SET = {"cpu": 2**22, "cuda": 2**28}
-
-
-def floats_per_member(recipe: Recipe, rows: int) -> int:
-    weights = sum(tensor.numel() for tensor in recipe.network.initial(0, 1.0).values())
-    batch = min(recipe.batch_size or rows, rows)
-    return (2 + recipe.optimizer.moments) * weights + batch * recipe.network.floats_per_row
+LARGE_MEMBER = 2**21  # floats in a step, from which torch's threads can share one operation well
 
 
 def largest_cohort(recipe: Recipe, rows: int, device: str) -> int:
     """From shapes alone, never a timing, since rounding depends on it."""
     if not recipe.network.stacks:
         return 1
-    return max(1, WORKING_SET[device] // floats_per_member(recipe, rows))
+    return max(1, WORKING_SET[device] // recipe.floats_per_member(rows))
 
 
 def train(dataset: Dataset, job: Job, progress: Progress = lambda done: None) -> list[Outcome]:
@@ -37,7 +33,9 @@ def train(dataset: Dataset, job: Job, progress: Progress = lambda done: None) ->
     recipe, size = job.recipe, job.team
     teams = [job.members[start : start + size] for start in range(0, len(job.members), size)]
     source = place(dataset, recipe.scaler, job.device)
-    fits = largest_cohort(recipe, max(len(member.rows) for member in job.members), job.device)
+    rows = max(len(member.rows) for member in job.members)
+    fits = largest_cohort(recipe, rows, job.device)
+    is_small = job.device == "cpu" and recipe.floats_per_member(rows) < LARGE_MEMBER
 
     def pace(number: int) -> tuple[int, bool]:
         [shared] = {
@@ -51,10 +49,15 @@ def train(dataset: Dataset, job: Job, progress: Progress = lambda done: None) ->
         turns = math.ceil(len(waiting) / max(fits // size, 1))
         for numbers in (waiting[turn::turns] for turn in range(turns)):
             members = [member for number in numbers for member in teams[number]]
-            loop = Loop(dataset, source, replace(job, members=members))
             # A user's dropout draws on the global generator: seed it, and put it back.
             gpus = list(range(torch.cuda.device_count())) if source.matrix.is_cuda else []
-            with torch.random.fork_rng(devices=gpus), torch.enable_grad(), _denormals_flushed():
+            with (
+                torch.random.fork_rng(devices=gpus),
+                torch.enable_grad(),
+                _denormals_flushed(),
+                open_crew() if is_small else nullcontext(Crew()) as crew,
+            ):
+                loop = Loop(dataset, source, replace(job, members=members), crew)
                 torch.manual_seed(members[0].seed)
                 for done in loop.epochs():
                     progress((len(outcomes) + done * len(numbers)) / len(teams))

@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
+from pipeline.learning.threads import one_thread_each
 from pipeline.request import DEMONSTRATION, Request
 from pipeline.search.study import Study
 from pipeline.stages import train
@@ -49,7 +50,8 @@ def fit_one(task: Task, study: Study | None, record: Record, registers: bool) ->
     with workers_for(task) as workers:
         values = search(task, study, workers, record) if study else task.handoff.values
         fitted = train.fit(task, values, workers, record)
-    with keeping(fitted.model, fitted.seen, task.settings.name):
+    # The other core is the side process's from here on.
+    with keeping(fitted.model, fitted.seen, task.settings.name), one_thread_each():
         publisher = Publisher(record, fitted.model, fitted.seen)
         findings = train.describe(task, fitted, record)
         reporter = Reporter(record, task.prepared.table.target)

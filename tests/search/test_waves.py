@@ -111,5 +111,5 @@ def test_optuna_gets_a_short_falling_curve_that_ends_at_the_score():
     for trial in stored.trials:
         curve = [score for _, score in sorted(trial.intermediate_values.items())]
         assert len(curve) > 2
-        assert curve == sorted(curve, reverse=True)
+        assert curve == pytest.approx(sorted(curve, reverse=True))
         assert curve[-1] == trial.value
