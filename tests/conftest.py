@@ -69,7 +69,7 @@ def cli(capfd, monkeypatch):
     """Runs a command in this process, where the imports are paid once. It draws no figures."""
 
     def errand(action, *arguments):
-        draws = action.__module__ == "pipeline.stages.report"
+        draws = action.__name__ == "write_figures"
         return (lambda: None) if draws else do_now(action, *arguments)
 
     monkeypatch.setattr("pipeline.cli.errands.side_process", lambda warm_ups: nullcontext(errand))

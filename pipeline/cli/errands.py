@@ -30,7 +30,12 @@ def exporter() -> None:
 
 
 def figures() -> None:
-    import pipeline.report.figures  # noqa: F401
+    from pipeline.report.content import Content, Curves
+    from pipeline.report.page import write_figures
+
+    curves = [Curves("", [(0, 2.0), (1, 1.0)], [])]  # drawing anything loads the fonts
+    with TemporaryDirectory() as folder:
+        write_figures(Content(title="", target="", verdict="", curves=curves), Path(folder))
 
 
 def store() -> None:

@@ -38,8 +38,8 @@ ARROW_LABEL: Style = {
     "bbox": {"color": "white", "alpha": 0.8, "pad": 2},
 }
 COLUMNS, ROW_HEIGHT = 5, 190
-MOST_FRAMES = 26
-FRAME_MS, LAST_FRAME_MS = 140, 2000
+MOST_FRAMES = 17
+FRAME_MS, LAST_FRAME_MS = 200, 2000
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,13 @@ from pipeline.report.content import Content, TrialRow
 from pipeline.report.text import number, show
 
 
+def write_figures(content: Content, folder: Path) -> None:
+    """Only the process that runs this imports Matplotlib, and it needs neither torch nor MLflow."""
+    from pipeline.report.figures import draw_figures
+
+    draw_figures(content, folder)
+
+
 def write_report(content: Content, folder: Path) -> None:
     """Write `folder / "report.html"`, embedding the figures that are in `folder / "figures"`."""
     figures = {

@@ -1,7 +1,5 @@
 """Gathers what a run's figures and report show."""
 
-from pathlib import Path
-
 import numpy as np
 
 from pipeline.data.generate import input_names, true_values
@@ -14,7 +12,7 @@ from pipeline.learning.curves import average
 from pipeline.learning.job import Outcome
 from pipeline.learning.scores import Score
 from pipeline.report.content import Content, Curves, LineFit, Predictions, ScoreRow, Scores
-from pipeline.report.page import write_report
+from pipeline.report.page import write_figures, write_report
 from pipeline.serving import Model
 from pipeline.stages.record import Record
 from pipeline.stages.task import Task
@@ -29,7 +27,7 @@ class Reporter:
     def __init__(self, record: Record, target: str) -> None:
         self._record, self._target = record, target
         with record.context.timing("report"):
-            self._drawn = record.context.errand(_draw, self._content(), record.artifacts)
+            self._drawn = record.context.errand(write_figures, self._content(), record.artifacts)
 
     def write(self) -> None:
         with self._record.context.timing("report"):
@@ -49,12 +47,6 @@ class Reporter:
             load_code=_load_code(record),
             **record.report,
         )
-
-
-def _draw(content: Content, folder: Path) -> None:
-    from pipeline.report.figures import draw_figures  # Matplotlib takes half a second to import
-
-    draw_figures(content, folder)
 
 
 def _load_code(record: Record) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from threading import get_ident
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from pipeline.learning.losses import Loss
 from pipeline.learning.networks import Perceptron
 from pipeline.learning.optimizers import Adagrad, Adam, Schedule, Sgd
 from pipeline.learning.scalers import Scaler, TargetScale
+from pipeline.learning.shard import Shard
 from pipeline.learning.soap import EARLY_TURNS, INERTIA, MEMORY, TURN_EVERY, Soap
 from pipeline.learning.tabular import Tabular
 from pipeline.learning.training import train
@@ -237,6 +239,23 @@ def test_halving_prunes_the_worst_and_leaves_the_others_untouched(optimizer):
     assert [outcome.val_rmses[-1][0] for outcome in outcomes] == [4, 24, 4, 12]
     [unpruned] = train(DATA, Job(chosen, [cohort[1]]))
     torch.testing.assert_close(outcomes[1].weights, unpruned.weights, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("optimizer", [Sgd(), Soap()])
+def test_members_dealt_among_threads_end_as_they_do_on_one(optimizer, monkeypatch):
+    cohort = [replace(each, validation=np.arange(55, 60)) for each in members() * 2]
+    cohort = [replace(each, seed=seed) for seed, each in enumerate(cohort)]
+    chosen = recipe(network=NETWORKS["tabular"], optimizer=optimizer)
+    job = Job(chosen, cohort, halving=Halving(rungs=(4,)))
+    together, threads = train(DATA, job), set()
+    step = Shard.train
+    monkeypatch.setattr(Shard, "train", lambda *given: threads.add(get_ident()) or step(*given))
+    monkeypatch.setattr("pipeline.learning.cohort.FLOATS_PER_THREAD", 1)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    for dealt, expected in zip(train(DATA, job), together, strict=True):
+        assert (dealt.ending, dealt.score) == (expected.ending, pytest.approx(expected.score))
+        torch.testing.assert_close(dealt.weights, expected.weights, rtol=0, atol=1e-9)
+    assert len(threads) > 1
 
 
 def test_a_team_is_pruned_and_reported_as_one():
