@@ -19,6 +19,7 @@ from mlflow import entities
 from pipeline.errors import PipelineError, suggest
 from pipeline.redaction import redact
 from pipeline.tracking.failures import MissingError, StoreError, TakenError
+from pipeline.tracking.location import is_stored
 from pipeline.tracking.store import Store
 
 PARENT = "mlflow.parentRunId"
@@ -41,11 +42,13 @@ class Run:
         metrics: Mapping[str, float] = {},
         curves: Mapping[str, Iterable[tuple[int, float]]] = {},
         tags: Mapping[str, Any] = {},
-        model_id: str | None = None,
+        model_uri: str | None = None,
     ) -> None:
         """One batch. `metrics` are linked to the model, and end any curve of the same name."""
         now = _now()
-        model_id = model_id and model_id.removeprefix("models:/")
+        model_id = None
+        if model_uri and is_stored(model_uri):  # the store knows nothing of a folder
+            model_id = model_uri.removeprefix("models:/")
         points = [
             entities.Metric(name, float(value), now, int(step))
             for name, curve in curves.items()

@@ -217,3 +217,15 @@ def test_predict_agrees_with_pyfunc_and_carries_the_input(cli, train):
     np.testing.assert_allclose(written[["prediction", "lower", "upper"]], expected, atol=1e-5)
     assert cli("predict", uri, "new.csv").out.splitlines()[0] == "prediction"
     assert '"x"' in cli("predict", uri, save(fresh[["y"]], "lacking.csv")).err
+
+
+def test_every_command_that_takes_a_model_takes_its_folder(cli, train):
+    uri = train(line(100))["model_uri"]
+    folder = mlflow.artifacts.download_artifacts(uri, dst_path="copy")
+    fresh = save(line(50, seed=1), "fresh.csv")
+    assert cli("predict", folder, fresh).out == cli("predict", uri, fresh).out != ""
+    for command in ("evaluate", "correct"):
+        copied, stored = (cli(command, each, fresh, "--json").json for each in (folder, uri))
+        assert copied["metrics"] == stored["metrics"]
+    assert cli("predict", folder, fresh).status == 0
+    assert cli("register", folder, "--name", "line", "--data", fresh, "--json").json["version"] == 1
