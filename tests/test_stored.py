@@ -1,0 +1,54 @@
+"""What an earlier release stored still opens. A sample in stored/ is never made again.
+
+Each holds what `pipeline run --config experiment.toml` left behind, a generated folder, and the
+model's predictions for the table.
+"""
+
+import shutil
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+
+SAMPLES = sorted((Path(__file__).parent / "stored").glob("*.zip"))
+
+
+@pytest.fixture(autouse=True, params=SAMPLES, ids=lambda path: path.stem)
+def sample(request, empty_folder):
+    shutil.unpack_archive(request.param)
+
+
+def test_the_model_predicts_as_it_did_through_this_code_and_its_own(cli, client):
+    expected = pd.read_csv("expected.csv")
+    assert (
+        cli("predict", "model", "table.csv", "--coverage", 0.9, "--output", "now.csv").status == 0
+    )
+    np.testing.assert_allclose(pd.read_csv("now.csv"), expected, atol=0.01)
+    own = mlflow.pyfunc.load_model("model").predict(pd.read_csv("table.csv"), {"coverage": 0.9})
+    np.testing.assert_allclose(own, expected, atol=0.01)
+
+
+def test_the_seen_rows_are_still_known_and_the_model_can_be_corrected(cli, client):
+    tested = int(Path("test_rows.txt").read_text())
+    corrected = cli("correct", "model", "table.csv", "--json").json
+    assert corrected["rows"] == {"read": 120, "used": tested, "seen": 120 - tested}
+
+
+def test_the_experiment_file_extends_its_study(cli, client):
+    result = cli("tune", "--config", "experiment.toml", "--trials", 5, "--json").json
+    assert result["trials"] == {"finished": 5, "reused": 4}
+
+
+def test_a_run_still_hands_on_its_split_and_its_best_values(cli, client):
+    run = client.create_run("0").info.run_id
+    client.log_artifacts(run, "artifacts")
+    result = cli("train", "table.csv", "--from", f"runs:/{run}", "--json").json
+    assert result["rows"]["test"] == int(Path("test_rows.txt").read_text())
+    assert str(result["params"]["lr"]) in Path("artifacts/handoff.json").read_text()
+
+
+def test_generated_data_keeps_its_truth(cli, client):
+    result = cli("train", "noisy/data.csv", "--target=y", "--model=linear", "--json").json
+    assert result["metrics"]["truth_mae"] == pytest.approx(4, abs=0.1)
