@@ -54,6 +54,9 @@ class Seen:
                 found |= _among(part.hash(table), part.hashes)
         return found
 
+    def count(self, purpose: Purpose) -> int:
+        return sum(len(part.hashes) for part in self.parts if part.purpose == purpose)
+
     def is_chance(self, table: Table, matches: int) -> bool:
         """Whether a table of new rows would have so many that equal a seen one."""
         part = max(self.parts, key=lambda part: part.chance)

@@ -10,13 +10,13 @@ from pipeline.data.seen import Seen
 from pipeline.data.table import Table
 from pipeline.encoding import encode
 from pipeline.errors import PipelineError
-from pipeline.fitting.correcting import measure_bias
 from pipeline.fitting.training import predict_rows
 from pipeline.learning.scores import rmse_gain
 from pipeline.serving import Model
 from pipeline.settings import Settings
 
 FEWEST_ROWS = 5
+ROUNDING = 1e-5  # share of the RMSE by which copies of one model may differ
 ANY, TRUSTED = "rows", "trusted rows"
 SUPPLY = "`pipeline register MODEL --name NAME --data FILE`"
 
@@ -78,7 +78,7 @@ def judge(new: Contender, champion: Contender, evidence: Evidence, settings: Set
         groups = hash_rows(table.frame, [table.column(settings.group)])[fair]
     gain, standard_error = rmse_gain(errors[fair], old_errors[fair], groups)
     rmse = float(np.sqrt(np.mean(errors[fair] ** 2)))
-    promoted = gain > standard_error
+    promoted = gain > max(standard_error, ROUNDING * rmse)
     verdict = "lower" if promoted else "not lower"
     reason = (
         f"its RMSE of {rmse:.4g} is {verdict} than the champion's {rmse + gain:.4g} by more than "
@@ -132,7 +132,7 @@ def _too_few(rows: int, label: str) -> Decision:
     how = SUPPLY
     if label == TRUSTED:
         need = f"a correction on trusted rows overrules the table's labels, so {need}"
-        how = f"--reference FILE, or with {SUPPLY}"
+        how = f"{SUPPLY}, or retrain with --reference FILE"
     return Decision(False, f"{need}, and has {rows}. Supply them with {how}.", rows=rows)
 
 
@@ -145,7 +145,11 @@ def _honest_errors(contender: Contender, table: Table, settings: Settings) -> np
     prediction = np.full(len(actual), np.nan)
     untrained = ~seen.mask(own, "trained")
     prediction[untrained] = predict_rows(model, matrix, np.flatnonzero(untrained))
+    errors = actual - prediction
     if (corrected := seen.mask(own, "corrected") & untrained).any():
-        uncorrected = model.uncorrected(prediction[corrected])
-        prediction[corrected] = measure_bias(model, actual[corrected], uncorrected).left_out
-    return actual - prediction
+        # A row pulled the correction towards itself by its share of all the correcting rows,
+        # which the table need not hold.
+        weights = prediction[corrected] if model.log_target else np.ones(corrected.sum())
+        shares = weights / weights.mean() / max(len(weights), seen.count("corrected"))
+        errors[corrected] /= np.where(shares < 1, 1 - shares, np.nan)
+    return errors
