@@ -19,7 +19,11 @@ class Custom:
     def build(self, seed: int) -> nn.Module:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            return self.factory(self.inputs)
+            module = self.factory(self.inputs)
+            if any(map(nn.parameter.is_lazy, module.parameters())):  # sized by their first rows
+                module.eval()(torch.zeros(2, self.inputs))
+                module.train()
+            return module
 
     @cached_property
     def _template(self) -> nn.Module:
@@ -42,8 +46,10 @@ class Custom:
 
     def __call__(self, weights: Weights, x: Tensor, training: bool = False) -> Tensor:
         module = self._template
+        if next(module.parameters()).device != x.device:
+            module.to(x.device)
         if module.training != training:
-            module.to(x.device).train(training)
+            module.train(training)
         for norm in self._batch_norms:  # one row has no variance, so it takes the running one
             norm.training = training and x.shape[1] > 1
         own = {name: tensor[0] for name, tensor in weights.items()}

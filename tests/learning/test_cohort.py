@@ -309,11 +309,24 @@ def test_patience_stops_that_many_epochs_after_the_best():
     assert outcome.val_rmses[-1][0] == outcome.epoch + 6
 
 
-def test_an_ordinary_module_trains_as_it_would_alone():
-    def factory(inputs):
-        layers = nn.Linear(inputs, 5, bias=False), nn.BatchNorm1d(5), nn.Tanh(), nn.Linear(5, 1)
-        return nn.Sequential(*layers).double()
+def with_batch_norm(inputs):
+    layers = nn.Linear(inputs, 5, bias=False), nn.BatchNorm1d(5), nn.Tanh(), nn.Linear(5, 1)
+    return nn.Sequential(*layers).double()
 
+
+def with_a_layer_used_twice(inputs):
+    layer = nn.Linear(inputs, inputs)
+    return nn.Sequential(layer, nn.Tanh(), layer, nn.Tanh(), nn.Linear(inputs, 1)).double()
+
+
+def test_lazy_layers_start_as_sized_ones_do():
+    lazy = Custom(3, lambda inputs: nn.LazyLinear(1)).initial(5, 1.0)
+    torch.testing.assert_close(lazy, Custom(3, lambda inputs: nn.Linear(inputs, 1)).initial(5, 1.0))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("factory", [with_batch_norm, with_a_layer_used_twice])
+def test_an_ordinary_module_trains_as_it_would_alone(factory):
     network, member = Custom(3, factory), members()[0]
     [outcome] = train(DATA, Job(recipe(network=network, shuffle=False), [member]))
     module = network.build(member.seed)
