@@ -39,7 +39,8 @@ class Intervals:
         if not self.supports(coverage):
             raise ValueError(
                 f"a coverage of {coverage:g} needs {rows_needed(coverage):,} validation rows, and "
-                f"this model has {len(self.scores):,}. Ask for less, or train on more rows."
+                f"this model has {len(self.scores):,}. Ask for less, or train with more rows "
+                "or a larger --validation-fraction."
             )
         rank = math.ceil(round((len(self.scores) + 1) * coverage, 9))
         return self.scores[max(rank, 1) - 1] * self.width(matrix, prediction)

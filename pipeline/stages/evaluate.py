@@ -78,12 +78,14 @@ def _describe(health: Health, rows: str, by_factor: bool, record: Record) -> Non
         f", against {number(health.expected_rmse)} when it was made" if health.expected_rmse else ""
     )
     corrected = number(health.corrected_rmse)
+    helps = health.corrected_rmse < health.own.rmse
+    too_little = f"would bring that only to {corrected}" if helps else "would not help"
     advice = {
         "keep": "The model holds.",
         "check": "These are labels that its trusted rows overruled, so they cannot judge its bias. "
         f"Apart from that, the RMSE is {corrected}. Evaluate on trusted rows.",
         "correct": f"It is biased: `pipeline correct` would bring that to {corrected}.",
-        "retrain": "A correction would not bring that back: retrain on recent rows.",
+        "retrain": f"A correction {too_little}: retrain on recent rows.",
     }[health.recommendation]
     summary = record.summary
     summary.verdict = f"RMSE {number(health.own.rmse)} on {rows}{then}. {advice}"

@@ -12,6 +12,7 @@ from pipeline.report.text import number, show
 from pipeline.settings import Settings
 
 CLEAR = 2  # standard errors
+LEVEL = 0.05  # share by which two errors may differ and yet be called level
 MOST_NAMED = 8
 
 
@@ -72,6 +73,8 @@ def verdict(scored: Scored, rows: str) -> str:
     standing = "about level with"
     if abs(gain) > CLEAR * error and share >= 0.01:
         standing = f"{min(share, 0.99):.0%} below" if gain > 0 else "worse than"
+    elif share >= LEVEL:
+        standing = f"not clearly {'below' if gain > 0 else 'above'}"
     return f"{opening}: {standing} least squares ({line}); the mean has {mean}."
 
 
