@@ -50,7 +50,7 @@ def read_handoff(store: Store, uri: str) -> Handoff:
         if path is None or seen is None:
             raise PipelineError(
                 f"{uri} has nothing to hand on. Give --from a finished run of scale, tune, "
-                "train or run."
+                "train or run; of variants that were not ranked, give one variant's run."
             )
         stored = json.loads(path.read_bytes())
     require_format(stored["format"], FORMAT, uri)

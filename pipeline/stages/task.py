@@ -12,6 +12,7 @@ import pandas as pd
 from pipeline.data import generate
 from pipeline.data.reader import read_for_model, read_table
 from pipeline.data.seen import Seen
+from pipeline.data.sources import STANDARD_INPUT
 from pipeline.data.table import Table
 from pipeline.errors import PipelineError
 from pipeline.fitting import defaults
@@ -120,6 +121,11 @@ def _open_task(
     _check_before_reading(request, settings)
     key = _key(data, settings, (READING, COLUMNS))
     if key not in tables:
+        if tables and str(data) == STANDARD_INPUT:
+            raise PipelineError(
+                "these variants read the table in different ways, and standard input can be read "
+                "only once. Save it as a file."
+            )
         tables[key] = _read(data, settings)
     table = tables[key]
     key += repr([getattr(settings, name) for name in SHAPE_THE_DATASET])
@@ -229,8 +235,18 @@ def _read_reference(
         return None
     source = settings.reference or generate.generate(data).reference
     # These options locate the rows within one file, and say nothing about another.
-    own_layout = replace(settings, sheet=None, skip_lines=(), header=None)
-    table = read_for_model(source, prepared.columns.plan, own_layout)
+    # But where the table has no header, its columns are known by their place in any file.
+    header = 0 if settings.header == 0 else None
+    own_layout = replace(settings, sheet=None, skip_lines=(), header=header)
+    try:
+        table = read_for_model(source, prepared.columns.plan, own_layout)
+    except PipelineError as error:
+        if not any(option(name) in str(error) for name in ("sheet", "skip_lines", "header")):
+            raise
+        raise PipelineError(
+            f"{error} That option does not reach --reference: save the trusted rows as a plain "
+            "table, or train without them and give the option to `pipeline correct`."
+        ) from None
     return unseen_rows(table, seen, notes)
 
 

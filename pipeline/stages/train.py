@@ -18,7 +18,7 @@ from pipeline.search.space import Values
 from pipeline.search.workers import Workers
 from pipeline.serving import Model
 from pipeline.stages import findings, report, wording
-from pipeline.stages.handoff import write_handoff
+from pipeline.stages.handoff import Handoff, write_handoff
 from pipeline.stages.record import Record
 from pipeline.stages.task import Task
 
@@ -29,7 +29,11 @@ class Fitted:
     own: Corrected  # on the table's labels
     scored: Scored  # that model's
     final: Corrected  # on trusted rows if there are any, else the same
-    seen: Seen
+    handoff: Handoff
+
+    @property
+    def seen(self) -> Seen:
+        return self.handoff.seen
 
     @property
     def model(self) -> Model:
@@ -66,8 +70,9 @@ def fit(task: Task, values: Values, workers: Workers, record: Record) -> Fitted:
         final = correct_on_reference(own.model, encode(plan, reference.frame), labels)
         seen = seen.corrected_on(reference, plan, np.arange(len(labels)))
     trained = replace(trained, settings=replace(trained.settings, device=workers.device))
-    write_handoff(record, replace(task.handoff, values=values, seen=seen))
-    return Fitted(trained, own, scored, final, seen)
+    handoff = replace(task.handoff, values=values, seen=seen)
+    write_handoff(record, handoff)
+    return Fitted(trained, own, scored, final, handoff)
 
 
 def describe(task: Task, fitted: Fitted, record: Record) -> findings.Findings:

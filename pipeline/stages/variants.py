@@ -12,6 +12,7 @@ from pipeline.search.study import Study
 from pipeline.stages import wording
 from pipeline.stages.compare import differing_keys
 from pipeline.stages.context import Context
+from pipeline.stages.handoff import write_handoff
 from pipeline.stages.hints import open_ui
 from pipeline.stages.record import Record, open_record
 from pipeline.stages.register import register_fitted
@@ -60,6 +61,7 @@ def compare_variants(
             best = min(fits, key=lambda name: records[name].result.metrics[metric])
             parent.report["best_variant"] = best
             _adopt(parent, best, records[best].result, metric)
+            write_handoff(parent, fits[best].handoff)
             register_fitted(tasks[best], fits[best], parent)
         parent.log(tags={"mlflow.note.content": parent.summary.verdict})
         parent.summary.commands += open_ui(store)
@@ -140,6 +142,8 @@ def _merged_notes(results: dict[str, Result]) -> list[str]:
 
 def _adopt(parent: Record, name: str, best: Result, metric: str) -> None:
     parent.log({"best_variant": name}, best.metrics)
+    assert best.model_uri
+    parent.run.log_output(best.model_uri)
     parent.result.model_uri, parent.result.model = best.model_uri, best.model
     parent.result.study = best.study
     rows, measure = metric.split("_")

@@ -44,4 +44,7 @@ def _made_by(store: Store, run_id: str) -> LoggedModel:
     models = [store.call(store.client.get_logged_model, each) for each in ids]
     if whole := [model for model in models if model.status == "READY"]:
         return max(whole, key=lambda model: model.creation_timestamp)
-    raise PipelineError(f"run {run_id} logged no model. Give one that trained or corrected one.")
+    raise PipelineError(
+        f"run {run_id} logged no model. Give one that trained or corrected one; "
+        "of variants that were not ranked, give one variant's run."
+    )

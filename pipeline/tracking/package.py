@@ -65,8 +65,6 @@ def log_model(
     run: "Run", folder: Path, params: Mapping[str, Any] = {}, tags: Mapping[str, Any] = {}
 ) -> str:
     """Upload a saved model as an output of the run, and give its URI."""
-    from mlflow.entities import LoggedModelOutput
-
     from pipeline.tracking.runs import as_text
 
     store, client = run.store, run.store.client
@@ -94,14 +92,9 @@ def log_model(
             Path(staging, "MLmodel").write_text(yaml.safe_dump(linked))
             client.log_model_artifacts(model_id, staging)
 
-    def link() -> None:
-        outputs = client.get_run(run.id).outputs
-        if not outputs or all(each.model_id != model_id for each in outputs.model_outputs):
-            client.log_outputs(run.id, [LoggedModelOutput(model_id, step=0)])
-
     try:
         store.call(upload)
-        store.call(link)
+        run.log_output(model_id)
         store.call(client.finalize_logged_model, model_id, "READY")
     except BaseException:
         with suppress(StoreError):

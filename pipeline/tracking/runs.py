@@ -72,6 +72,17 @@ class Run:
     def log_folder(self, folder: Path) -> None:
         self.store.call(self.store.client.log_artifacts, self.id, str(folder))
 
+    def log_output(self, model_id_or_uri: str) -> None:
+        """Make the model the one that runs:/ID stands for."""
+        client, model_id = self.store.client, model_id_or_uri.removeprefix("models:/")
+
+        def link_once() -> None:
+            outputs = client.get_run(self.id).outputs
+            if not outputs or all(each.model_id != model_id for each in outputs.model_outputs):
+                client.log_outputs(self.id, [entities.LoggedModelOutput(model_id, step=0)])
+
+        self.store.call(link_once)
+
     def log_dataset(self, name: str, digest: str, rows: int, columns: list[str]) -> None:
         schema = [{"type": "any", "name": column, "required": True} for column in columns]
         listed = json.dumps({"mlflow_colspec": schema})

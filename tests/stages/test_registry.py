@@ -93,6 +93,49 @@ def test_trusted_rows_judge_even_where_some_agree_with_the_table(train):
     assert audited["promoted"] and "trusted rows" in audited["reason"]
 
 
+@pytest.mark.parametrize("transform", ["none", "log"])
+def test_a_champion_keeps_its_own_correction_on_some_of_the_rows_that_gave_it(
+    cli, train, transform
+):
+    stale, recent = line(8, seed=1, offset=2), line(8, seed=2, offset=8)
+    train(line(300), "--name", "line", "--target-transform", transform)
+
+    def correct(rows):
+        file = save(rows, "trusted.csv")
+        return cli("correct", "models:/line@champion", file, "--name", "line", "--json").json
+
+    both, latest, again = map(correct, (pd.concat([stale, recent]), recent, recent))
+    assert (both["promoted"], latest["promoted"], again["promoted"]) == (True, True, False)
+    assert latest["gate"]["rmse"] == pytest.approx(latest["metrics"]["trusted_rmse"], rel=1e-4)
+    if transform == "none":  # the offset of 5 is 3 short; without a row's own pull, 3 × 16/15
+        assert latest["gate"]["champion_rmse"] == pytest.approx(3.2, abs=0.1)
+
+
+def test_the_options_that_find_the_table_do_not_mislead_about_the_trusted_rows(cli, client):
+    line(100).to_csv("bare.csv", index=False, header=False)
+    line(9, seed=1, offset=3).to_csv("trusted.csv", index=False, header=False)
+    options = "--header=0", "--target=column_2", "--reference=trusted.csv", *QUICK_OPTIONS
+    done = cli("train", "bare.csv", *options, "--json").json
+    assert done["metrics"]["correction_offset"] == pytest.approx(3, abs=0.15)
+    refused = cli("train", save(line()), "--target=y", "--reference=trusted.csv")
+    assert "does not reach --reference" in refused.err
+
+
+def test_a_run_of_variants_stands_for_the_best_one(cli, client):
+    Path("study.toml").write_text('target = "y"\nmodel = "linear"\nlr = 0.02\nepochs = [1, 40]')
+    best = cli("train", save(line(300)), "--config", "study.toml", "--json").json
+    run = f"runs:/{best['run_id']}"
+    assert cli("evaluate", run, "table.csv", "--json").json["model_uri"] == best["model_uri"]
+    assert cli("train", "table.csv", "--from", run, "--json").json["params"]["epochs"] == 40
+
+
+def test_variants_that_would_read_standard_input_twice_are_refused(cli, client, monkeypatch):
+    Path("study.toml").write_text('target = "y"\nseed = [1, 2]')
+    with Path(save(line())).open() as stream:
+        monkeypatch.setattr("sys.stdin", stream)
+        assert "only once" in cli("train", "-", "--config", "study.toml").err
+
+
 def test_a_table_that_holds_the_trusted_rows_may_judge(cli, train):
     old, recent = line(100), line(300, seed=1, offset=1)
     train(old, "--name", "line", *POOR)
