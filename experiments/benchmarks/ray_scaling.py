@@ -1,6 +1,6 @@
 """Times one search on one and on two one-core Ray workers, and what a trial costs the driver.
 
-python experiments/benchmarks/ray_scaling.py [--trials 128] [--epochs 200] [--storage URL]
+python experiments/benchmarks/ray_scaling.py [--trials 192] [--epochs 200] [--storage URL]
 
 The stores are new files, unless MLFLOW_TRACKING_URI or --storage names a server.
 """
@@ -59,7 +59,7 @@ def warm_workers(count: int, storage: str) -> Iterator[None]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=128)
+    parser.add_argument("--trials", type=int, default=192)
     parser.add_argument("--epochs", type=int, default=200)
     parser.add_argument("--storage", default="optuna.journal")
     given = vars(parser.parse_args())
