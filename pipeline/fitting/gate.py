@@ -11,6 +11,7 @@ from pipeline.data.table import Table
 from pipeline.encoding import encode
 from pipeline.errors import PipelineError
 from pipeline.fitting.training import predict_rows
+from pipeline.learning.bias import left_out_residual
 from pipeline.learning.scores import rmse_gain
 from pipeline.serving import Model
 from pipeline.settings import Settings
@@ -147,9 +148,7 @@ def _honest_errors(contender: Contender, table: Table, settings: Settings) -> np
     prediction[untrained] = predict_rows(model, matrix, np.flatnonzero(untrained))
     errors = actual - prediction
     if (corrected := seen.mask(own, "corrected") & untrained).any():
-        # A row pulled the correction towards itself by its share of all the correcting rows,
-        # which the table need not hold.
-        weights = prediction[corrected] if model.log_target else np.ones(corrected.sum())
-        shares = weights / weights.mean() / max(len(weights), seen.count("corrected"))
-        errors[corrected] /= np.where(shares < 1, 1 - shares, np.nan)
+        errors[corrected] = left_out_residual(
+            errors[corrected], prediction[corrected], model.log_target, seen.count("corrected")
+        )
     return errors

@@ -30,17 +30,27 @@ def estimate_bias(actual: np.ndarray, prediction: np.ndarray, by_factor: bool) -
     others = rows - 1 or math.nan
     if by_factor:
         correction = Correction(factor=float(actual.sum() / prediction.sum()))
-        with np.errstate(invalid="ignore"):
-            left_out = prediction * (actual.sum() - actual) / (prediction.sum() - prediction)
     else:
         correction = Correction(offset=float(np.mean(actual - prediction)))
-        left_out = prediction + (correction.offset * rows - (actual - prediction)) / others
     corrected = correction.apply(prediction)
     residual = actual - corrected
     standard_error = math.sqrt(residual @ residual / others / rows)
     if by_factor:
         standard_error /= float(prediction.mean())
+    left_out = actual - left_out_residual(residual, prediction, by_factor, rows)
     return Bias(correction, standard_error, left_out, _clear_slope(corrected, residual))
+
+
+def left_out_residual(
+    residual: np.ndarray, prediction: np.ndarray, by_factor: bool, rows: int
+) -> np.ndarray:
+    """Each corrected residual, had its row been left out of the `rows` that gave the correction.
+
+    A row pulls the correction towards itself by its share. Those not given count as average ones.
+    """
+    weights = prediction if by_factor else np.ones(len(residual))
+    total = weights.mean() * max(len(weights), rows)
+    return residual * total / np.where(weights < total, total - weights, np.nan)
 
 
 def _clear_slope(prediction: np.ndarray, residual: np.ndarray) -> float:
