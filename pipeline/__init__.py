@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pipeline.api import run
+    from pipeline.commands.result import Result
     from pipeline.errors import PipelineError
     from pipeline.regressor import Regressor
-    from pipeline.stages.result import Result
 
 __version__ = "0.1.0"
 __all__ = ["PipelineError", "Regressor", "Result", "run"]
@@ -16,7 +16,7 @@ __all__ = ["PipelineError", "Regressor", "Result", "run"]
 _HOMES = {
     "PipelineError": "errors",
     "Regressor": "regressor",
-    "Result": "stages.result",
+    "Result": "commands.result",
     "run": "api",
 }
 

@@ -5,10 +5,10 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pipeline.commands.context import Context
+from pipeline.commands.result import Result
 from pipeline.errors import PipelineError
 from pipeline.experiment_file import build_request
-from pipeline.stages.context import Context
-from pipeline.stages.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +29,7 @@ def run(
     started = time.perf_counter()
     import pandas as pd
 
-    from pipeline.stages.run import run
+    from pipeline.commands.run import run
 
     if not isinstance(data, pd.DataFrame | str | os.PathLike | None):
         raise PipelineError(

@@ -10,17 +10,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from pipeline import settings as declared
-from pipeline.data.reader import read_table
-from pipeline.fitting import defaults, tuning
-from pipeline.fitting.correcting import correct_trained
-from pipeline.fitting.prepare import prepare
+from pipeline.evaluation.correcting import correct_trained
+from pipeline.fitting import defaults
+from pipeline.fitting.prepared import prepare
 from pipeline.fitting.recipes import check_size
 from pipeline.fitting.training import train_model
 from pipeline.request import Request, check
+from pipeline.search import tuning
 from pipeline.search.study import study_in_memory
 from pipeline.search.waves import TrialLog
 from pipeline.search.workers import check_machine, open_workers
 from pipeline.settings import Settings, parse, rules
+from pipeline.tables.reading.reader import read_table
 
 TARGET = "(target)"
 SECTIONS = (declared.COLUMNS, declared.MODEL, declared.TRAINING, declared.MACHINE)

@@ -11,7 +11,7 @@ import pytest
 
 import pipeline.tracking  # noqa: F401  (turns MLflow's telemetry off before a test imports it)
 from pipeline.cli.main import invoke
-from pipeline.stages.context import do_now
+from pipeline.commands.context import do_now
 
 ROOT = Path(__file__).parent.parent
 SHARED_DATA = Path(os.environ.get("PIPELINE_DATA", ROOT.parent / "shared" / "data")).absolute()
@@ -72,7 +72,9 @@ def cli(capfd, monkeypatch):
         draws = action.__name__ == "write_figures"
         return (lambda: None) if draws else do_now(action, *arguments)
 
-    monkeypatch.setattr("pipeline.cli.errands.side_process", lambda warm_ups: nullcontext(errand))
+    monkeypatch.setattr(
+        "pipeline.cli.background.side_process", lambda warm_ups: nullcontext(errand)
+    )
 
     def run(*arguments):
         capfd.readouterr()

@@ -15,7 +15,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import pipeline
-from tests.tables import QUICK, QUICK_OPTIONS, houses, save
+from tests.samples import QUICK, QUICK_OPTIONS, houses, save
 
 
 def test_run_gives_what_the_command_gives(cli, client):

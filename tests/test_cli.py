@@ -5,7 +5,7 @@ import pytest
 import yaml
 from click.shell_completion import ShellComplete
 
-from pipeline.cli.commands import cli as commands
+from pipeline.cli.app import cli as commands
 from pipeline.cli.launched import translate
 from pipeline.cli.output import ProgressBar
 from pipeline.settings import Generator, Settings, option, rules

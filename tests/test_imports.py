@@ -8,42 +8,22 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "pipeline"
-PLAIN = {
-    "errors",
-    "settings",
-    "redaction",
-    "patience",
-    "environment",
-    "signals",
-    "request",
-    "experiment_file",
-    "__version__",
-}
-MODEL = {"learning", "encoding", "serving"}
-MIDDLE = {"data", "search", "tracking", "report"}
-MAY_IMPORT = {
-    "learning": set(),
-    "encoding": set(),
-    "serving": MODEL,
-    **dict.fromkeys(PLAIN, PLAIN),
-    **dict.fromkeys(MIDDLE, PLAIN | MODEL),
-    "fitting": PLAIN | MODEL | {"data", "search"},
-    "regressor": PLAIN | MODEL | {"data", "search", "fitting"},
-    "stages": PLAIN | MODEL | MIDDLE | {"fitting"},
-    "api": PLAIN | {"stages"},
-    "cli": PLAIN | {"stages", "report", "tracking"},
-    "__init__": {"api", "errors", "regressor", "stages"},
-    "__main__": {"cli"},
-}
+# Each may import those that follow it.
+LAYERS = """
+    __main__ cli __init__ api regressor commands present tracking workflow evaluation search
+    experiment_file request models fitting engine tables serving
+    settings signals retry redaction environment errors __version__
+""".split()  # noqa: SIM905
+STAND_ALONE = {"engine", "serving"}  # they run where the rest is not installed
 HOMES = {
     "mlflow": "tracking",
     "optuna": "search",
     "ray": "search",
     "click": "cli",
-    "matplotlib": "report",
+    "matplotlib": "present",
     "sklearn": "regressor",
 }
-ONLY_LIBRARIES = {"learning": {"torch", "numpy"}, "encoding": {"numpy", "pandas"}}
+ONLY_LIBRARIES = {"engine": {"torch", "numpy"}}
 
 
 def imports(path):
@@ -62,9 +42,11 @@ def imports(path):
 )
 def test_a_module_keeps_to_its_layer(path):
     layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+    below = [layer] if layer in STAND_ALONE else LAYERS[LAYERS.index(layer) :]
+    below += ["search", "evaluation"] if layer == "fitting" else []
     for top, *rest in imports(path):
         if top == "pipeline":
-            assert not rest or rest[0] in MAY_IMPORT[layer] | {layer}
+            assert not rest or rest[0] in below
         elif top not in sys.stdlib_module_names:
             assert HOMES.get(top, layer) == layer
             assert top in ONLY_LIBRARIES.get(layer, {top})

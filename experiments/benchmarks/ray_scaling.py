@@ -21,11 +21,11 @@ import pandas as pd
 from measuring import DATA
 from optuna.storages.journal import JournalFileBackend
 
+from pipeline.commands.context import Context
+from pipeline.commands.tune import tune
 from pipeline.environment import environment
 from pipeline.experiment_file import build_request
 from pipeline.search.workers import stay_connected
-from pipeline.stages.context import Context
-from pipeline.stages.tune import tune
 
 KIN8NM = DATA / "tables/kin8nm.csv"
 NETWORK = {"model": "mlp", "hidden": "128,128", "batch_size": 128}

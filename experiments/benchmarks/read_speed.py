@@ -18,12 +18,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pipeline.data.columns import plan_columns
-from pipeline.data.output import write_file
-from pipeline.data.predictions import write_predictions
-from pipeline.data.reader import read_table
-from pipeline.encoding import Plan, encode
+from pipeline.serving.encoding import Plan, encode
 from pipeline.settings import Settings
+from pipeline.tables.columns import plan_columns
+from pipeline.tables.prediction_files import write_predictions
+from pipeline.tables.reading.reader import read_table
+from pipeline.tables.writing import write_file
 
 SETTINGS = Settings(target="y")
 BATCH = 250_000

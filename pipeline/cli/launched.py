@@ -9,7 +9,7 @@ import sys
 
 import click
 
-from pipeline.cli.commands import cli
+from pipeline.cli.app import cli
 from pipeline.cli.main import main
 from pipeline.settings import option
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from pipeline.cli.commands import cli
+from pipeline.cli.app import cli
 from pipeline.errors import PipelineError
 from pipeline.redaction import redact
 from pipeline.signals import STOPPING

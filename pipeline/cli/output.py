@@ -12,8 +12,8 @@ from typing import Any
 
 import click
 
-from pipeline.report.text import shorten, show, width
-from pipeline.stages.result import Result, Summary
+from pipeline.commands.result import Result, Summary
+from pipeline.present.text import shorten, show, width
 
 MOST_TABLE_ROWS = 60
 PATIENCE_SECONDS = 0.5  # work shorter than this gets no bar

@@ -4,9 +4,9 @@ import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pipeline.fitting.prepare import Prepared
-from pipeline.learning.halving import Halving
-from pipeline.learning.scalers import RECIPE_SCALER, conditioning
+from pipeline.engine.halving import Halving
+from pipeline.engine.scalers import RECIPE_SCALER, conditioning
+from pipeline.fitting.prepared import Prepared
 from pipeline.search.space import Range
 from pipeline.settings import Settings
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pipeline.fitting.prepare import Prepared
-from pipeline.learning.scalers import RECIPE_SCALER, conditioning
-from pipeline.serving import Model
+from pipeline.engine.scalers import RECIPE_SCALER, conditioning
+from pipeline.fitting.prepared import Prepared
+from pipeline.serving.model import Model
 from pipeline.settings import Settings
 
 LOPSIDED = 30  # a ratio of sizes past which no one rate suits every weight

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.data.split import NO_ROWS, Fold, sample
-from pipeline.fitting.prepare import Prepared
-from pipeline.learning.batches import place
-from pipeline.learning.job import Outcome, Recipe
-from pipeline.learning.networks import Weights
-from pipeline.learning.tabular import Tabular
-from pipeline.learning.trend import follow_trend, trusted_share
+from pipeline.engine.job import Outcome, Recipe
+from pipeline.engine.minibatches import place
+from pipeline.engine.networks import Weights
+from pipeline.engine.tabular_network import Tabular
+from pipeline.engine.trend import follow_trend, trusted_share
+from pipeline.fitting.prepared import Prepared
+from pipeline.tables.split import NO_ROWS, Fold, sample
 
 PAIRED_SHARE = 0.12  # of a fold's validation rows
 FEWEST_PAIRED, MOST_PAIRED = 10, 200  # rows of each fold

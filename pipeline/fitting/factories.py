@@ -8,8 +8,8 @@ from pathlib import Path
 
 import torch
 
+from pipeline.engine.custom_network import Custom
 from pipeline.errors import PipelineError, suggest
-from pipeline.learning.custom import Custom
 
 EXAMPLE_ROWS = 3
 

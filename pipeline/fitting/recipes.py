@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from pipeline.data.limits import require_memory
-from pipeline.data.split import Fold, sample
+from pipeline.engine.job import Member, Recipe
+from pipeline.engine.losses import Loss
+from pipeline.engine.minibatches import place
+from pipeline.engine.networks import Network, Perceptron, Weights
+from pipeline.engine.optimizers import Adagrad, Adam, Optimizer, Schedule, Sgd
+from pipeline.engine.scalers import RECIPE_SCALER
+from pipeline.engine.soap import Soap
+from pipeline.engine.tabular_network import Tabular
 from pipeline.errors import PipelineError
 from pipeline.fitting.factories import own_network
-from pipeline.fitting.prepare import Prepared
-from pipeline.learning.batches import place
-from pipeline.learning.job import Member, Recipe
-from pipeline.learning.least_squares import noise_deviation
-from pipeline.learning.losses import Loss
-from pipeline.learning.networks import Network, Perceptron, Weights
-from pipeline.learning.optimizers import Adagrad, Adam, Optimizer, Schedule, Sgd
-from pipeline.learning.scalers import RECIPE_SCALER
-from pipeline.learning.soap import Soap
-from pipeline.learning.tabular import Tabular
+from pipeline.fitting.least_squares import noise_deviation
+from pipeline.fitting.prepared import Prepared
 from pipeline.settings import Settings
+from pipeline.tables.limits import require_memory
+from pipeline.tables.split import Fold, sample
 
 MOST_WEIGHTS = 100_000_000
 AVERAGING = 0.1

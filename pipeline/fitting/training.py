@@ -5,25 +5,25 @@ from functools import partial
 
 import numpy as np
 
-from pipeline.data.drift import profile_inputs
-from pipeline.data.split import NO_ROWS, Fold
+from pipeline.engine.dispatch import Progress
+from pipeline.engine.ensemble import Ensemble
+from pipeline.engine.job import Job, Member, Outcome, Recipe
+from pipeline.engine.networks import Weights
+from pipeline.engine.tabular_network import Tabular
 from pipeline.errors import DivergedError
+from pipeline.evaluation.drift import profile_inputs
 from pipeline.fitting import defaults
 from pipeline.fitting.diagnosis import cure
 from pipeline.fitting.ensembling import damped, paired_rows, settle, without_paired
-from pipeline.fitting.prepare import Prepared
+from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.recipes import build_member, build_recipe, given_weights
-from pipeline.fitting.tuning import with_values
-from pipeline.learning.ensemble import Ensemble
-from pipeline.learning.intervals import Intervals
-from pipeline.learning.job import Job, Member, Outcome, Recipe
-from pipeline.learning.networks import Weights
-from pipeline.learning.tabular import Tabular
-from pipeline.learning.training import Progress
 from pipeline.search.space import Values
+from pipeline.search.tuning import with_values
 from pipeline.search.workers import Workers
-from pipeline.serving import Model
+from pipeline.serving.intervals import Intervals
+from pipeline.serving.model import Model
 from pipeline.settings import Settings
+from pipeline.tables.split import NO_ROWS, Fold
 
 RETRIES = 3  # each at half the rate
 VALIDATING_MEMBERS = 2  # under --time

@@ -10,10 +10,10 @@ from types import ModuleType
 import ray
 from ray import cloudpickle
 
+from pipeline.engine.custom_network import Custom
+from pipeline.engine.dispatch import Progress, train
+from pipeline.engine.job import Dataset, Job, Outcome
 from pipeline.errors import PipelineError
-from pipeline.learning.custom import Custom
-from pipeline.learning.job import Dataset, Job, Outcome
-from pipeline.learning.training import Progress, train
 from pipeline.search.ray_session import first_line
 from pipeline.search.workers import Pending, choose_device
 

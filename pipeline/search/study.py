@@ -13,9 +13,9 @@ from optuna.exceptions import UpdateFinishedTrialError
 from optuna.samplers import PartialFixedSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
+from pipeline.engine.job import Ending, Outcome
 from pipeline.errors import PipelineError, require_format
-from pipeline.learning.job import Ending, Outcome
-from pipeline.patience import wait_out
+from pipeline.retry import wait_out
 from pipeline.search.locks import Lock
 from pipeline.search.space import Choice, Range, Space, Values, reaching
 from pipeline.search.storage import Storage, StorageAwayError

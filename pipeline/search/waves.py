@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from pipeline.learning.halving import Halving
-from pipeline.learning.job import Ending, Job, Outcome
-from pipeline.learning.training import Progress
+from pipeline.engine.dispatch import Progress
+from pipeline.engine.halving import Halving
+from pipeline.engine.job import Ending, Job, Outcome
 from pipeline.search.space import Space, Values, beyond_edges, spread
 from pipeline.search.study import Asked, Study
 from pipeline.search.workers import Pending, Workers

@@ -9,10 +9,10 @@ from typing import Protocol
 
 import torch
 
+from pipeline.engine.dispatch import Progress, train
+from pipeline.engine.job import Dataset, Job, Outcome
 from pipeline.environment import environment
 from pipeline.errors import PipelineError
-from pipeline.learning.job import Dataset, Job, Outcome
-from pipeline.learning.training import Progress, train
 
 Pending = Callable[[Progress], list[Outcome]]  # waits for a job's outcomes
 

@@ -21,24 +21,17 @@ from typing import TYPE_CHECKING, Any
 import torch
 import yaml
 
-from pipeline.encoding import features
 from pipeline.errors import PipelineError
-from pipeline.serving import Model
-from pipeline.tracking.archive import export_network
+from pipeline.serving.encoding import features
+from pipeline.serving.loader import ARCHIVE, DATA, DESCRIPTION, FORMAT, read_model
+from pipeline.serving.model import Model
+from pipeline.tracking.export import export_network
 from pipeline.tracking.failures import StoreError
-from pipeline.tracking.loader import ARCHIVE, DATA, DESCRIPTION, FORMAT, read_model
 from pipeline.tracking.quiet import quietly
 
 if TYPE_CHECKING:
     from pipeline.tracking.runs import Run
 
-SHIPPED = (
-    "encoding.py",
-    "serving.py",
-    "learning/intervals.py",
-    "tracking/graph.py",
-    "tracking/loader.py",
-)
 REQUIRED = ("mlflow", "numpy", "pandas", "torch")
 
 
@@ -126,20 +119,19 @@ def _manifest(folder: Path, uri: str) -> dict[str, Any]:
         ) from None
     with suppress(KeyError, TypeError):
         loader = manifest["flavors"]["python_function"]["loader_module"]
-        if re.fullmatch(r"pipeline_model_\w+\.tracking\.loader", loader):
+        if re.fullmatch(r"pipeline_model_\w+(\.tracking)?\.loader", loader):
             return manifest
     raise PipelineError(f"{uri} was not made by pipeline. Load it with mlflow.pyfunc.load_model.")
 
 
 def _write_code(folder: Path) -> str:
     """Copy the serving code under a name of its own, so that two versions load in one process."""
-    sources = {name: resources.files("pipeline").joinpath(name).read_bytes() for name in SHIPPED}
+    files = sorted(resources.files("pipeline.serving").iterdir(), key=lambda file: file.name)
+    sources = {file.name: file.read_bytes() for file in files if file.name.endswith(".py")}
     package = f"pipeline_model_{hashlib.sha256(b''.join(sources.values())).hexdigest()[:16]}"
+    (folder / package).mkdir(parents=True, exist_ok=True)
     for name, source in sources.items():
-        path = folder / package / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.with_name("__init__.py").touch()
-        path.write_bytes(source)
+        (folder / package / name).write_bytes(source)
     return package
 
 
@@ -179,7 +171,7 @@ def _write_manifest(model: Model, folder: Path, package: str) -> None:
         manifest.add_flavor("pytorch", model_data=DATA, pytorch_version=str(torch.__version__))
         manifest.add_flavor(
             "python_function",
-            loader_module=f"{package}.tracking.loader",
+            loader_module=f"{package}.loader",
             code="code",
             data=DATA,
             env={"conda": "conda.yaml", "virtualenv": "python_env.yaml"},

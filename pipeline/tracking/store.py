@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pipeline.errors import PipelineError
-from pipeline.patience import wait_out
 from pipeline.redaction import redact
+from pipeline.retry import wait_out
 from pipeline.signals import uninterrupted
 from pipeline.tracking.failures import AwayError, StoreError, explain
 from pipeline.tracking.quiet import quietly

@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.data.generate import generate
-from pipeline.encoding import encode
-from pipeline.fitting.correcting import correct_on_reference
-from pipeline.learning.bias import estimate_bias
+from pipeline.evaluation.bias import estimate_bias
+from pipeline.evaluation.correcting import correct_on_reference
+from pipeline.serving.encoding import encode
 from pipeline.settings import Generator
-from tests.tables import QUICK, fit, line
+from pipeline.tables.generator import generate
+from tests.samples import QUICK, fit, line
 
 GRID = pd.DataFrame({"x": np.linspace(0, 1, 21)})
 TRUTH = 2 * GRID["x"] + 1

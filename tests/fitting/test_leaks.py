@@ -7,17 +7,17 @@ import pandas as pd
 import pytest
 import torch
 
-from pipeline.data.reader import read_table
-from pipeline.data.split import split_table
-from pipeline.fitting import tuning
-from pipeline.fitting.correcting import correct_trained
-from pipeline.fitting.prepare import prepare
+from pipeline.evaluation.correcting import correct_trained
+from pipeline.fitting.prepared import prepare
 from pipeline.fitting.training import train_model
+from pipeline.search import tuning
 from pipeline.search.study import study_in_memory
 from pipeline.search.waves import TrialLog
 from pipeline.search.workers import Here
 from pipeline.settings import SCALERS, Settings
-from tests.tables import QUICK, fit, houses, prepared
+from pipeline.tables.reading.reader import read_table
+from pipeline.tables.split import split_table
+from tests.samples import QUICK, fit, houses, prepared
 
 
 def table():
@@ -27,7 +27,7 @@ def table():
 
 def everything_fitted(frame, settings, split, monkeypatch):
     # A row's values choose its side, so the sides are pinned while the values change.
-    monkeypatch.setattr("pipeline.fitting.prepare.split_table", lambda *_: split)
+    monkeypatch.setattr("pipeline.fitting.prepared.split_table", lambda *_: split)
     ready = prepare(read_table(frame, settings), settings)
     workers, space = Here(ready.dataset, "cpu"), tuning.search_space(settings, {}, ready)
     tuned = tuning.tune(ready, settings, space, study_in_memory(), workers, TrialLog())

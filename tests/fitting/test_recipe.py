@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from pipeline import Regressor
-from pipeline.data.split import Fold
 from pipeline.fitting.ensembling import paired_rows, without_paired
+from pipeline.tables.split import Fold
 
 SHORT = {"lr": 0.03, "frequency_scale": 0.3, "epochs": 40}
 

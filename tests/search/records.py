@@ -11,9 +11,9 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 from optuna.trial import TrialState
 
+from pipeline.commands.context import Context
+from pipeline.commands.run import run
 from pipeline.experiment_file import build_request
-from pipeline.stages.context import Context
-from pipeline.stages.run import run
 
 SEARCH = {"target": "y", "model": "linear", "epochs": 16, "batch_size": 20, "folds": 1, "trials": 6}
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import optuna
 import pytest
 
+from pipeline.engine.job import Outcome
 from pipeline.errors import PipelineError
-from pipeline.learning.job import Outcome
 from pipeline.search.space import Range
 from pipeline.search.study import own_study
 from tests.search.records import finished, load_study

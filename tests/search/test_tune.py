@@ -3,7 +3,7 @@
 import pytest
 
 from pipeline.search.study import Study
-from tests import tables
+from tests import samples as tables
 from tests.search.records import all_runs, assert_in_step, load_study, options, run_with, statuses
 
 

@@ -6,12 +6,12 @@ import pytest
 from optuna.trial import TrialState
 
 from pipeline.errors import DivergedError
-from pipeline.fitting import tuning
+from pipeline.search import tuning
 from pipeline.search.space import Range, beyond_edges, spread
 from pipeline.search.study import own_study, study_in_memory
 from pipeline.search.waves import TrialLog
 from pipeline.search.workers import Here
-from tests import tables
+from tests import samples as tables
 from tests.search.records import finished, load_study
 
 RATES = Range(1e-3, 0.3, extends=True)

@@ -9,7 +9,7 @@ import pytest
 from pipeline.cli.main import invoke
 from pipeline.errors import PipelineError
 from pipeline.tracking.store import open_store
-from tests import tables
+from tests import samples as tables
 from tests.search.records import assert_in_step, assert_predicts, load_study, once, run_with
 
 FILLER = Path("filler")

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 
+from tests.samples import QUICK, line, save
 from tests.slow.terminal import ROOT, activated, call
-from tests.tables import QUICK, line, save
 
 pytestmark = pytest.mark.slow
 QUICK_PARAMETERS = [f"-P{name}={value}" for name, value in QUICK.items() if name != "lr"]

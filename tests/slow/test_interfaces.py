@@ -10,8 +10,8 @@ from urllib.parse import urlparse
 import pytest
 from mlflow import MlflowClient
 
+from tests.samples import houses, save
 from tests.slow.terminal import call, serving
-from tests.tables import houses, save
 
 pytestmark = pytest.mark.slow
 HOSTILE = "<script>document.title='run'</script> $面积$"

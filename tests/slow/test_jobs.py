@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.data.generate import generate
 from pipeline.settings import Generator
-from tests.tables import line, save
+from pipeline.tables.generator import generate
+from tests.samples import line, save
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import mlflow
 import pytest
 
-from tests import tables
+from tests import samples as tables
 from tests.search.records import (
     all_runs,
     assert_in_step,

@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from tests.samples import houses, save
 from tests.slow.terminal import BIN, ROOT, call, code_blocks, free_port
-from tests.tables import houses, save
 
 pytestmark = pytest.mark.slow
 

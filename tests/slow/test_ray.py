@@ -17,7 +17,7 @@ import pytest
 
 from pipeline.environment import environment
 from pipeline.search.workers import ON_LOOPBACK
-from tests import tables
+from tests import samples as tables
 from tests.search.records import (
     all_runs,
     assert_in_step,

@@ -14,7 +14,7 @@ import pytest
 
 from pipeline.errors import PipelineError
 from pipeline.search.study import own_study
-from tests import tables
+from tests import samples as tables
 from tests.search.records import (
     all_runs,
     assert_in_step,
@@ -101,7 +101,7 @@ def test_one_driver_owns_a_study_on_postgres(postgres, data, cli, client):
 def test_a_server_that_is_down_at_the_start_is_reported(
     which, listens, data, cli, client, monkeypatch
 ):
-    monkeypatch.setattr("pipeline.patience.time", None)  # to wait for it would be a fault
+    monkeypatch.setattr("pipeline.retry.time", None)  # to wait for it would be a fault
     with socket.socket() as port:
         port.bind((LOOPBACK, 0))
         if listens:

@@ -8,7 +8,7 @@ import mlflow
 import pytest
 
 from pipeline.search.locks import file_lock
-from tests import tables
+from tests import samples as tables
 from tests.search.records import assert_in_step, load_study, options, statuses
 from tests.slow.conftest import LONGEST_WAIT, wait_until
 

@@ -12,9 +12,9 @@ import pytest
 import torch
 
 import pipeline
-from pipeline.encoding import encode
+from pipeline.serving.encoding import encode
 from pipeline.tracking.package import load_model
-from tests.tables import QUICK_OPTIONS, houses, line, save
+from tests.samples import QUICK_OPTIONS, houses, line, save
 
 WITHOUT_THE_PROJECT = """
 import json, sys

@@ -9,9 +9,10 @@ import mlflow
 import psutil
 import pytest
 
+from pipeline.commands.context import Context
+from pipeline.commands.record import open_record
 from pipeline.errors import PipelineError
-from pipeline.stages.context import Context
-from pipeline.stages.record import MACHINE, PROCESS, open_record, owner_tags
+from pipeline.tracking.ownership import MACHINE, PROCESS, owner_tags
 from pipeline.tracking.runs import download, get_run, list_runs, start_run
 from pipeline.tracking.store import open_store
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from pipeline.errors import PipelineError
-from pipeline.patience import wait_out
+from pipeline.retry import wait_out
 from pipeline.tracking.failures import AwayError, MissingError
 from pipeline.tracking.runs import start_run
 from pipeline.tracking.store import open_store

@@ -1,0 +1,260 @@
+"""The commands. Each parses, calls one stage and prints.
+
+Stages are imported inside the commands, so that --help imports no torch.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pipeline import __version__
+from pipeline import settings as declared
+from pipeline.cli import background as errands
+from pipeline.cli.options import Command, Data, settings
+from pipeline.cli.output import ProgressBar, print_result
+from pipeline.commands.context import Context, do_now
+from pipeline.commands.result import Result
+from pipeline.errors import PipelineError
+from pipeline.experiment_file import build_request
+from pipeline.settings import Generator, Settings, parse
+
+LIMIT_PASSED = 3  # the exit status of --max-rmse; errors exit with 1 or 2
+FITTING = (declared.READING, declared.COLUMNS, declared.MODEL, declared.TRAINING, "experiment")
+REGISTERING = (declared.CORRECTION, declared.RECORD)
+
+data = click.argument("data", type=Data())
+optional_data = click.argument("data", type=Data(), required=False)
+model = click.argument("model")
+config = click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE.toml",
+    help="Experiment file. An option beats it.",
+)
+source = click.option(
+    "--from", "source", metavar="runs:/ID", help="Take settings, split and results from this run."
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="pipeline")
+def cli() -> None:
+    """A table in, a tuned, bias-corrected PyTorch regression model in the MLflow registry out.
+
+    \b
+    pipeline run                                        a demonstration
+    pipeline run houses.csv --target price --name houses
+    pipeline predict models:/houses@champion new.csv
+    """
+
+
+def command(
+    options: list[click.Parameter], *warm_ups: errands.WarmUp
+) -> Callable[[Callable[..., Result]], click.Command]:
+    """Adds the options and --json, and prints the result. `warm_ups` ask for a side process."""
+
+    def decorate(function: Callable[..., Result]) -> click.Command:
+        @click.option(
+            "--json", "as_json", is_flag=True, help="Print one JSON object and nothing else."
+        )
+        @wraps(function)
+        def invoke(as_json: bool, **arguments: Any) -> None:
+            started = time.perf_counter()
+            fills_stdout = arguments.get("output", "") is None
+            if as_json and fills_stdout:
+                raise PipelineError("--json takes standard output for itself. Give --output FILE.")
+            with ExitStack() as stack:
+                progress, errand = stack.enter_context(closing(ProgressBar())), do_now
+                if warm_ups:
+                    errand = stack.enter_context(errands.side_process(warm_ups))
+                result = function(Context(progress, errand), **arguments)
+            result.seconds["total"] = time.perf_counter() - started
+            print_result(result, as_json, to_stderr=fills_stdout)
+            if result.summary.failure:
+                click.echo(f"Error: {result.summary.failure}", err=True)
+                raise click.exceptions.Exit(LIMIT_PASSED)
+
+        made = cli.command(cls=Command)(invoke)
+        made.params += options
+        return made
+
+    return decorate
+
+
+@command(
+    settings(Settings, *FITTING, declared.SEARCH, declared.MACHINE, *REGISTERING),
+    errands.exporter,
+    errands.figures,
+)
+@optional_data
+@config
+def run(context: Context, data: Path | str | None, config: Path | None, **values: Any) -> Result:
+    """Do every stage: search, train, correct, evaluate and register.
+
+    With no DATA, it is a demonstration on generated data. DATA may be - for standard input.
+    """
+    request = build_request(data, config, values)
+    from pipeline.commands.run import run
+
+    return run(request, context)
+
+
+@command([*settings(Generator, declared.GENERATOR), *settings(Settings, "experiment")])
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+def generate(context: Context, folder: Path, experiment: str | None, **values: Any) -> Result:
+    """Write noisy data with a known truth.
+
+    FOLDER gets data.csv, truth.csv and reference.csv. The target is y.
+    """
+    generator = Generator(**parse(Generator, values))
+    from pipeline.commands.generate import generate
+
+    return generate(folder, generator, experiment, context)
+
+
+@command(settings(Settings, *FITTING))
+@optional_data
+@config
+def scale(context: Context, data: Path | str | None, config: Path | None, **values: Any) -> Result:
+    """Fit a scaler, and show conditioning and stable learning rates."""
+    request = build_request(data, config, values)
+    from pipeline.commands.scale import scale
+
+    return scale(request, context)
+
+
+@command(settings(Settings, *FITTING, declared.SEARCH, declared.MACHINE), errands.figures)
+@optional_data
+@config
+@source
+def tune(
+    context: Context,
+    data: Path | str | None,
+    config: Path | None,
+    source: str | None,
+    **values: Any,
+) -> Result:
+    """Search for the learning rate."""
+    request = build_request(data, config, values)
+    from pipeline.commands.tune import tune
+
+    return tune(request, source, context)
+
+
+@command(
+    settings(Settings, *FITTING, declared.MACHINE, *REGISTERING), errands.exporter, errands.figures
+)
+@optional_data
+@config
+@source
+def train(
+    context: Context,
+    data: Path | str | None,
+    config: Path | None,
+    source: str | None,
+    **values: Any,
+) -> Result:
+    """Train, correct and score a model, with no search."""
+    request = build_request(data, config, values)
+    from pipeline.commands.run import run
+
+    return run(request, context, "train", source)
+
+
+@command(settings(Settings, declared.READING, declared.RECORD), errands.figures)
+@model
+@data
+def correct(context: Context, model: str, data: Path | str, **values: Any) -> Result:
+    """Recalibrate a model on fresh or trusted rows, as a new model."""
+    chosen = Settings(**parse(Settings, values))
+    from pipeline.commands.correct import correct
+
+    return correct(model, data, chosen, context)
+
+
+@command(settings(Settings, declared.READING, "experiment"), errands.figures)
+@model
+@data
+@click.option(
+    "--max-rmse",
+    type=click.FloatRange(min=0),
+    metavar="X",
+    help=f"Exit with {LIMIT_PASSED} if the RMSE is above this.",
+)
+def evaluate(
+    context: Context, model: str, data: Path | str, max_rmse: float | None, **values: Any
+) -> Result:
+    """Measure error, bias, coverage and drift on new rows."""
+    chosen = Settings(**parse(Settings, values))
+    from pipeline.commands.evaluate import evaluate
+
+    return evaluate(model, data, max_rmse, chosen, context)
+
+
+@command(settings(Settings, declared.READING, declared.RECORD))
+@model
+@click.option(
+    "--data",
+    type=Data(),
+    metavar="FILE",
+    help="Labelled rows on which to judge it against the champion.",
+)
+@click.option("--alias", metavar="TEXT", help="Set this alias by hand; champion rolls back.")
+def register(
+    context: Context, model: str, data: Path | str | None, alias: str | None, **values: Any
+) -> Result:
+    """Add a version, and make it the champion if it is clearly better."""
+    chosen = Settings(**parse(Settings, values))
+    from pipeline.commands.register import register
+
+    return register(model, data, alias, chosen, context)
+
+
+@command(settings(Settings, declared.READING, "experiment"), errands.store)
+@model
+@data
+@click.option(
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A .csv or .parquet file. Default: CSV on standard output.",
+)
+@click.option(
+    "--coverage",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="X",
+    help="Add an interval that holds this share of new labels, such as 0.9.",
+)
+@click.option("--carry", is_flag=True, help="Put the input's own columns before the prediction.")
+def predict(
+    context: Context,
+    model: str,
+    data: Path | str,
+    output: Path | None,
+    coverage: float | None,
+    carry: bool,
+    **values: Any,
+) -> Result:
+    """Predict each row of a file.
+
+    MODEL is models:/NAME@champion, models:/NAME/1, models:/m-…, runs:/ID or a folder.
+    """
+    chosen, stream = Settings(**parse(Settings, values)), sys.stdout.buffer
+    from pipeline.commands.predict import predict
+
+    return predict(model, data, output, coverage, carry, stream, chosen, context)
+
+
+@command([])
+@click.option("--experiment", metavar="TEXT", help="Compare this experiment's runs. Default: all.")
+@click.option("--name", metavar="TEXT", help="Compare this registered model's versions.")
+def compare(context: Context, experiment: str | None, name: str | None) -> Result:
+    """Rank runs or versions, with the settings that differ."""
+    from pipeline.commands.compare import compare
+
+    return compare(experiment, name)

@@ -1,1 +1,0 @@
-"""Reading tables, planning their columns, generating and splitting rows."""

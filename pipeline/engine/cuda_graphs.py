@@ -1,0 +1,53 @@
+"""A training step as a CUDA graph: on a GPU, a small network's step is bound by kernel launches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pipeline.engine.minibatches import Batch
+from pipeline.engine.optimizers import Coefficients
+
+
+@dataclass(frozen=True)
+class _Captured:
+    graph: "torch.cuda.CUDAGraph"
+    inputs: list[Tensor]  # the batch, then the coefficients
+    error: Tensor
+
+
+class Replay:
+    """Captures `step` once for each shape of batch. Its result is valid until the next call."""
+
+    def __init__(self, step: Callable[[Batch, Coefficients], Tensor], state: list[Tensor]) -> None:
+        self._step, self._state = step, state
+        self._graphs: dict[torch.Size, _Captured] = {}
+
+    def __call__(self, batch: Batch, coefficients: Coefficients) -> Tensor:
+        inputs = [*batch, torch.as_tensor(coefficients, dtype=batch.x.dtype)]
+        if batch.x.shape not in self._graphs:
+            self._graphs[batch.x.shape] = self._capture(inputs)
+        captured = self._graphs[batch.x.shape]
+        for static, given in zip(captured.inputs, inputs, strict=True):
+            static.copy_(given, non_blocking=True)
+        captured.graph.replay()
+        return captured.error
+
+    def _capture(self, given: list[Tensor]) -> _Captured:
+        inputs = [tensor.to(given[0].device, copy=True) for tensor in given]
+        batch, coefficients = Batch(*inputs[:-1]), inputs[-1]
+        before = [tensor.clone() for tensor in self._state]
+        # CUDA wants a few steps on a side stream first. They are then undone.
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            for _ in range(3):
+                self._step(batch, coefficients)
+        torch.cuda.current_stream().wait_stream(side)
+        for tensor, saved in zip(self._state, before, strict=True):
+            tensor.copy_(saved)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=side):
+            error = self._step(batch, coefficients)
+        return _Captured(graph, inputs, error)

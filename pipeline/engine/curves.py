@@ -1,0 +1,28 @@
+"""Which epochs go on record."""
+
+from itertools import count
+
+from pipeline.engine.job import Curve
+
+MOST_POINTS = 60
+
+
+def stride(epochs: int) -> int:
+    """The smallest round step (1, 2, 5, 10, 20, …) that leaves about 50 points."""
+    steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
+    return next(step for step in steps if epochs <= MOST_POINTS * step)
+
+
+def thin(curve: Curve) -> Curve:
+    if not curve:
+        return []
+    step = stride(curve[-1][0])
+    return [point for point in curve[:-1] if point[0] % step == 0] + curve[-1:]
+
+
+def average(curves: list[Curve]) -> Curve:
+    """The mean over the members that were still training at each epoch."""
+    values: dict[int, list[float]] = {}
+    for epoch, value in (point for curve in curves for point in curve):
+        values.setdefault(epoch, []).append(value)
+    return thin([(epoch, sum(each) / len(each)) for epoch, each in sorted(values.items())])

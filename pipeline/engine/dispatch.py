@@ -1,0 +1,77 @@
+"""Dealing a job's members into cohorts that suit the device."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from itertools import groupby
+
+import torch
+
+from pipeline.engine.job import Dataset, Job, Outcome, Recipe
+from pipeline.engine.loop import Loop
+from pipeline.engine.minibatches import place
+from pipeline.engine.threads import Crew, open_crew
+from pipeline.engine.trial_folds import pooled
+
+Progress = Callable[[float], None]  # the share done
+
+# Floats that a cohort may touch in a step. Past the cache, stacking is slower than taking turns.
+WORKING_SET = {"cpu": 2**22, "cuda": 2**28}
+LARGE_MEMBER = 2**21  # floats in a step, from which torch's threads can share one operation well
+
+
+def largest_cohort(recipe: Recipe, rows: int, device: str) -> int:
+    """From shapes alone, never a timing, since rounding depends on it."""
+    if not recipe.network.stacks:
+        return 1
+    return max(1, WORKING_SET[device] // recipe.floats_per_member(rows))
+
+
+def train(dataset: Dataset, job: Job, progress: Progress = lambda done: None) -> list[Outcome]:
+    """Train each member by the rule that it would follow alone, as many at a time as pays."""
+    recipe, size = job.recipe, job.team
+    teams = [job.members[start : start + size] for start in range(0, len(job.members), size)]
+    source = place(dataset, recipe.scaler, job.device)
+    rows = max(len(member.rows) for member in job.members)
+    fits = largest_cohort(recipe, rows, job.device)
+    is_small = job.device == "cpu" and recipe.floats_per_member(rows) < LARGE_MEMBER
+
+    def pace(number: int) -> tuple[int, bool]:
+        [shared] = {
+            (recipe.steps_per_epoch(len(m.rows)), len(m.validation) > 0) for m in teams[number]
+        }
+        return shared
+
+    outcomes: dict[int, Outcome] = {}
+    for _, alike in groupby(sorted(range(len(teams)), key=pace), key=pace):
+        waiting = list(alike)
+        turns = math.ceil(len(waiting) / max(fits // size, 1))
+        for numbers in (waiting[turn::turns] for turn in range(turns)):
+            members = [member for number in numbers for member in teams[number]]
+            # A user's dropout draws on the global generator: seed it, and put it back.
+            gpus = list(range(torch.cuda.device_count())) if source.matrix.is_cuda else []
+            with (
+                torch.random.fork_rng(devices=gpus),
+                torch.enable_grad(),
+                _denormals_flushed(),
+                open_crew() if is_small else nullcontext(Crew()) as crew,
+            ):
+                loop = Loop(dataset, source, replace(job, members=members), crew)
+                torch.manual_seed(members[0].seed)
+                for done in loop.epochs():
+                    progress((len(outcomes) + done * len(numbers)) / len(teams))
+            for turn, number in enumerate(numbers):
+                outcomes[number] = pooled(loop.outcomes[turn * size :][:size])
+    return [outcomes[number] for number in range(len(teams))]
+
+
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """The moments of an idle unit decay into denormal numbers, which many CPUs are slow on."""
+    was_on = (torch.tensor(torch.finfo().tiny) / 2).item() == 0  # torch has no way to ask
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_on)

@@ -1,0 +1,73 @@
+"""Some of a cohort's members, which one thread trains, as views of the cohort's buffers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from pipeline.engine.cuda_graphs import Replay
+from pipeline.engine.job import Recipe
+from pipeline.engine.minibatches import Batch
+from pipeline.engine.networks import Weights
+from pipeline.engine.optimizers import Coefficients, State
+
+
+class Step(NamedTuple):
+    number: int
+    rate_factor: float
+    batch: Batch  # of the whole cohort
+
+
+@dataclass
+class Shard:
+    recipe: Recipe
+    span: slice  # of the cohort's members
+    flat: Tensor  # (member, weight)
+    kept: Tensor  # the running mean of the weights, or else the same tensor
+    weights: Weights  # views of `flat`; those to be trained require a gradient
+    kept_weights: Weights
+    state: State
+
+    def __post_init__(self) -> None:
+        self._leaves = [each for each in self.weights.values() if each.requires_grad]
+        self._step: Callable[[Batch, Coefficients], Tensor] = self._eager_step
+        if self.flat.is_cuda and self.recipe.network.stacks:
+            covariances = [side.covariance for each in self.state.matrices for side in each.sides]
+            self._step = Replay(self._eager_step, [self.flat, *self.state.moments, *covariances])
+
+    def train(self, steps: list[Step], measured: bool) -> Tensor:
+        """Gives each member's losses from before the updates, summed; zeros unless `measured`."""
+        recipe, total = self.recipe, self.flat.new_zeros(len(self.flat))
+        for step in steps:
+            batch = Batch(*map(self._own, step.batch))
+            error = self._step(batch, recipe.optimizer.coefficients(step.number, step.rate_factor))
+            recipe.optimizer.between_steps(self.state, step.number + 1)
+            if recipe.averaging:
+                self.kept.lerp_(self.flat, 1 / (1 + recipe.averaging * step.number))
+            if measured:
+                total += torch.linalg.vecdot(recipe.loss.value(error), batch.share)
+        return total
+
+    def predict(self, inputs: list[Tensor]) -> Tensor:
+        """(member, row), over the rows of all the batches."""
+        network, shape = self.recipe.network, (len(self.flat), -1, -1)
+        with torch.no_grad():
+            outputs = [network(self.kept_weights, self._own(x).expand(shape)) for x in inputs]
+        return torch.cat(outputs, 1)
+
+    def _own(self, tensor: Tensor) -> Tensor:
+        return tensor if tensor.shape[0] <= self.flat.shape[0] else tensor[self.span]
+
+    def _eager_step(self, batch: Batch, coefficients: Coefficients) -> Tensor:
+        members, recipe = self.flat.shape[0], self.recipe
+        output = recipe.network(self.weights, batch.x.expand(members, -1, -1), training=True)
+        error = output.detach() - batch.y
+        slope = recipe.loss.slope(error).mul_(batch.share)
+        # Passing the slope as `grad_outputs` would make torch import SymPy, for half a second.
+        tangent = torch.dot(output.flatten(), slope.flatten())
+        gradients = torch.autograd.grad(tangent, self._leaves, materialize_grads=True)
+        torch.cat([each.reshape(members, -1) for each in gradients], 1, out=self.state.gradient)
+        recipe.optimizer.update(self.state, coefficients)
+        return error

@@ -1,0 +1,1 @@
+"""Scores, the correction, intervals, drift and the gate."""

@@ -1,0 +1,101 @@
+"""A table made ready to learn from: split, planned and encoded."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from pipeline.engine.job import Dataset
+from pipeline.engine.scalers import Scaler, fit_scaler, fit_target_scale
+from pipeline.errors import PipelineError
+from pipeline.fitting.least_squares import Line, fit_least_squares
+from pipeline.serving.encoding import Feature, encode, features
+from pipeline.settings import Settings
+from pipeline.tables.columns import Columns, plan_columns
+from pipeline.tables.limits import require_memory
+from pipeline.tables.split import Split, sample, split_table
+from pipeline.tables.table import Table
+
+SAMPLE_FLOATS = 200_000
+BYTES_PER_ROW = 48  # hashes, targets and predictions
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Whatever is fitted here looks at `split.rows` alone."""
+
+    table: Table
+    split: Split
+    columns: Columns
+    features: list[Feature]
+    matrix: np.ndarray  # (row, feature), encoded
+    target: np.ndarray  # (row,), in its own units
+    dataset: Dataset
+    scalers: dict[str, Scaler] = field(default_factory=dict)  # by name, as they are fitted
+
+    @property
+    def centres(self) -> np.ndarray:
+        return np.array([feature.centre for feature in self.features])
+
+    @cached_property
+    def in_table_order(self) -> list[int]:
+        """The features' numbers as a user counts them. The matrix has its columns by name."""
+        place = {name: number for number, name in enumerate(self.table.frame.columns)}
+        return sorted(range(len(self.features)), key=lambda n: place[self.features[n].column])
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """Rows enough for a statistic, however long the table."""
+        return sample(self.split.rows, max(SAMPLE_FLOATS // len(self.features), 2000))
+
+    @cached_property
+    def least_squares(self) -> Line:
+        return fit_least_squares(self.matrix, self.target, self.split.rows)
+
+    def scaler(self, name: str) -> Scaler:
+        if name not in self.scalers:
+            numeric = np.array([feature.numeric for feature in self.features])
+            fitted = fit_scaler(name, self.matrix, self.split.rows, self.centres, numeric)
+            self.scalers[name] = fitted
+        return self.scalers[name]
+
+
+def prepare(table: Table, settings: Settings) -> Prepared:
+    target = table.frame[table.target].to_numpy()
+    _check_target(table, target, settings)
+    split = split_table(table, settings)
+    if np.ptp(target[split.rows]) == 0:
+        raise PipelineError(
+            f'"{table.target}" is {target[split.rows[0]]:g} in every row to learn from, so there '
+            "is nothing to learn. Check --target, or add rows."
+        )
+    columns = plan_columns(table, split.rows, settings)
+    inputs = features(columns.plan)
+    require_memory(
+        len(target) * (4 * len(inputs) + BYTES_PER_ROW + 8 * settings.folds),
+        f"encoding {len(target):,} rows as {len(inputs):,} inputs",
+        "Use fewer rows, or --drop columns.",
+    )
+    try:
+        matrix = encode(columns.plan, table.frame)
+    except ValueError as error:
+        raise PipelineError(str(error)) from None
+    # Outliers would set the mean and the deviation that a robust loss is there to ignore.
+    statistics = "standard" if settings.loss == "mse" else "robust"
+    scale = fit_target_scale(
+        target[split.rows],
+        statistics if settings.scale_target else "none",
+        log=settings.target_transform == "log",
+    )
+    dataset = Dataset(matrix, scale.apply(target).astype(np.float32), scale)
+    return Prepared(table, split, columns, inputs, matrix, target, dataset)
+
+
+def _check_target(table: Table, target: np.ndarray, settings: Settings) -> None:
+    if len(target) < 2:
+        raise PipelineError(f"{table.name} has 1 sample, and learning needs two rows. Add more.")
+    if settings.target_transform == "log" and (count := int((target <= 0).sum())):
+        raise PipelineError(
+            f'--target-transform log needs "{table.target}" above 0, and it is not in {count:,} '
+            f"of its rows (the lowest is {target.min():g}). Leave the option out, or mend them."
+        )

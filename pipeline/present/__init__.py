@@ -1,0 +1,1 @@
+"""The terminal, JSON, HTML and figures: functions of frozen results."""

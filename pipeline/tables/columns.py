@@ -1,0 +1,234 @@
+"""Plans which columns are inputs, and how each is encoded."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pipeline.errors import PipelineError
+from pipeline.serving.encoding import (
+    CYCLES,
+    DAY,
+    Column,
+    Plan,
+    Reading,
+    features,
+    level_of,
+    microseconds,
+)
+from pipeline.settings import Settings
+from pipeline.tables.column_warnings import code_notes, missing_code, suspicions
+from pipeline.tables.limits import MAX_FEATURES
+from pipeline.tables.names import bare, quoted, require_names
+from pipeline.tables.reading.inference import reading_of
+from pipeline.tables.table import Table, is_index_name, is_unnamed
+
+MAX_LEVELS = 32
+MIN_LEVEL_ROWS = 3
+MIN_GAPS, MIN_GAP_SHARE = 5, 0.001  # fewer gaps than this teach nothing
+# In days: the span that shows a cycle, and the step between dates from which it is an accident
+# of the calendar (the first of the month falls on any weekday).
+CYCLE_NEEDS = {"year": (360, 360), "week": (14, 28), "day": (2, np.inf)}
+
+
+@dataclass(frozen=True)
+class Columns:
+    plan: Plan
+    left_out: dict[str, str]  # the reason, by name
+    notes: list[str]
+    described: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    column: Column
+    facts: dict[str, Any]
+    useless: str | None  # why it should be left out, unless the user keeps it
+
+
+def plan_columns(table: Table, rows: np.ndarray, settings: Settings) -> Columns:
+    """Fit the encoding to the rows at the positions `rows`."""
+    drop, keep, categorical, group, time = _choices(table, settings)
+    target = table.frame[table.target].to_numpy()[rows]
+    inputs: list[Column] = []
+    left_out, codes, notes, described = {}, {}, [], []
+    for name in table.frame.columns:
+        cells = table.frame[name].iloc[rows]
+        fitted = _fit(name, cells, _reading(table, name), name in categorical, name in keep)
+        reason = None
+        if name in drop:
+            reason = "dropped with --drop"
+        elif name in group - keep - time:
+            reason = "the --group column"
+        elif name not in keep | time | {table.target}:
+            reason = "a row number" if _is_index(name, cells, table.rows_read) else fitted.useless
+
+        if reason:
+            left_out[name] = reason
+        elif name != table.target:
+            inputs.append(fitted.column)
+        if name in table.notes and name not in drop:
+            notes.append(f"{quoted(name)} {table.notes[name]}")
+        if not reason and fitted.column["kind"] == "number":
+            codes[name] = missing_code(cells.to_numpy())
+            notes += suspicions(name, cells.to_numpy(), None if name == table.target else target)
+        use = f"left out: {reason}" if reason else "target" if name == table.target else "input"
+        described.append(_describe(fitted, use, cells))
+    left_out |= {name: "empty" for name in table.empty if not is_unnamed(name)}
+
+    if not settings.initial_weights:  # which count the inputs in the file's order
+        inputs.sort(key=_alphabetical)
+    names = {column["name"] for column in inputs}
+    others = {name: _reading(table, name) for name in table.frame.columns if name not in names}
+    plan: Plan = {"target": table.target, "columns": inputs, "others": others}
+    _require_inputs(table, plan, left_out)
+    return Columns(plan, left_out, [*code_notes(codes), *notes], described)
+
+
+def _choices(table: Table, settings: Settings) -> list[set[str]]:
+    """The columns that the user drops, keeps, makes categorical, groups by and orders by."""
+    known = [*table.frame.columns, *table.empty]
+    typed = (settings.drop, settings.keep, settings.categorical, [settings.group], [settings.time])
+    choices = [
+        {require_names([name], known, table.name)[name] for name in names if name is not None}
+        for names in typed
+    ]
+    drop, keep, categorical, *_ = choices
+    if table.target in drop | categorical:
+        raise PipelineError(
+            f"{quoted(table.target)} is the target. Take it out of --drop and --categorical."
+        )
+    if both := sorted(drop & keep):
+        raise PipelineError(f"{quoted(both[0])} is in both --drop and --keep. Choose one.")
+    return choices
+
+
+def _reading(table: Table, name: str) -> Reading:
+    kind = {"f": "number", "M": "date"}.get(table.frame[name].dtype.kind, "text")
+    return table.readings.get(name) or reading_of(kind, [])
+
+
+def _fit(name: str, cells: pd.Series, reading: Reading, categorical: bool, kept: bool) -> Fitted:
+    if reading["type"] not in ("number", "date"):
+        return _fit_category(name, cells, reading, kept)
+    values = microseconds(cells.to_numpy()) if reading["type"] == "date" else cells.to_numpy()
+    if categorical:
+        return _fit_category(name, pd.Series(values), reading, kept)
+    return _fit_quantity(name, values, reading)
+
+
+def _fit_quantity(name: str, values: np.ndarray, reading: Reading) -> Fitted:
+    ordered = np.sort(values[~np.isnan(values)])
+    steps = np.diff(ordered)
+    steps = steps[steps > 0]
+    gaps = len(values) - len(ordered)
+    column: Column = {
+        "name": name,
+        "kind": "date" if reading["type"] == "date" else "number",
+        "reading": reading,
+        "median": float(np.median(ordered)) if len(ordered) else 0.0,
+        "gap_flag": gaps >= max(MIN_GAPS, MIN_GAP_SHARE * len(values)),
+    }
+    if column["kind"] == "date":
+        column["cycles"] = [cycle for cycle in CYCLES if _shows(cycle, ordered, steps)]
+    if not len(ordered):
+        return Fitted(column, {"distinct": 0}, "empty")
+    ends = ordered[[0, -1]].tolist()
+    if column["kind"] == "date":
+        ends = [level_of(end, reading).removesuffix(".000000") for end in ends]
+    facts = {"distinct": len(steps) + 1, "lowest": ends[0], "highest": ends[1]}
+    return Fitted(column, facts, None if len(steps) or column["gap_flag"] else "constant")
+
+
+def _shows(cycle: str, ordered: np.ndarray, steps: np.ndarray) -> bool:
+    span, step = CYCLE_NEEDS[cycle]
+    return bool(
+        steps.sum() >= span * DAY
+        and np.median(steps) < step * DAY
+        and np.ptp(ordered % CYCLES[cycle]) > 0
+    )
+
+
+def _fit_category(name: str, cells: pd.Series, reading: Reading, kept: bool) -> Fitted:
+    counts = cells.value_counts()
+    counts = counts[counts > 0]
+    common = counts[counts >= MIN_LEVEL_ROWS]
+    spell = level_of if cells.dtype.kind == "f" else lambda value, _: value
+    found = {
+        spell(value, reading): count
+        for value, count in (counts if kept and common.empty else common).items()
+    }
+    gaps = len(cells) - int(counts.sum())
+    if gaps >= MIN_LEVEL_ROWS:
+        found[""] = gaps
+    levels = sorted(sorted(found, key=lambda level: (-found[level], level))[:MAX_LEVELS])
+    column: Column = {"name": name, "kind": "category", "reading": reading, "levels": levels}
+
+    useless = None
+    if len(counts) + ("" in found) <= 1:
+        useless = "constant" if len(counts) else "empty"
+    elif common.empty:
+        rare = f"no value occurs {MIN_LEVEL_ROWS} times"
+        useless = "every value is different" if counts.max() == 1 else rare
+    return Fitted(column, {"distinct": len(counts)}, useless)
+
+
+def _is_index(name: str, cells: pd.Series, rows_read: int) -> bool:
+    """Rows without a target leave holes in a count, and a saved index may be a filtered one."""
+    if not is_index_name(name) or cells.dtype.kind != "f" or not cells.is_unique:
+        return False
+    counts_up = cells.max() - cells.min() < rows_read
+    return bool((cells % 1 == 0).all() and (counts_up or is_unnamed(name)))
+
+
+def _alphabetical(column: Column) -> tuple[list[Any], str]:
+    """An order that a file's own does not change, with x2 before x10."""
+    parts = re.split(r"([0-9]{1,18})", bare(column["name"]))
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)], column["name"]
+
+
+def _describe(fitted: Fitted, use: str, cells: pd.Series) -> dict[str, Any]:
+    column, reading = fitted.column, fitted.column["reading"]
+    conventions = {"comma": "decimal comma", "dmy": "day first", "mdy": "month first"}
+    details: list[object] = [
+        conventions.get(reading["convention"] or ""),
+        reading["unit"] and f"in {reading['unit']}",
+        reading["missing"] and f"gaps spelt {', '.join(map(quoted, reading['missing']))}",
+    ]
+    if use == "input":
+        details += [
+            "levels" in column and f"{len(column['levels'])} levels",
+            column.get("cycles") and f"cycles: {', '.join(column['cycles'])}",
+            column.get("gap_flag") and "gaps flagged",
+        ]
+    return {
+        "column": column["name"],
+        "use": use,
+        "read_as": column["kind"],
+        "details": "; ".join(str(detail) for detail in details if detail),
+        "gaps": int(cells.isna().sum()),
+        **{fact: fitted.facts.get(fact) for fact in ("distinct", "lowest", "highest")},
+    }
+
+
+def _require_inputs(table: Table, plan: Plan, left_out: dict[str, str]) -> None:
+    count = len(features(plan))
+    if count > MAX_FEATURES:
+        raise PipelineError(
+            f"the columns of {table.name} make {count:,} features, and the limit is "
+            f"{MAX_FEATURES:,}. Leave some out with --drop."
+        )
+    if count:
+        return
+    if not left_out:
+        raise PipelineError(
+            f"{table.name} has no input column beside {quoted(table.target)}. "
+            "Add one, or check the --separator."
+        )
+    reasons = ", ".join(f"{quoted(name)} ({why})" for name, why in list(left_out.items())[:5])
+    raise PipelineError(
+        f"no input column is left in {table.name}: {reasons}{', …' * (len(left_out) > 5)}. "
+        "Add rows or columns, or name one with --keep."
+    )

@@ -1,0 +1,128 @@
+"""Streams a table through a model, a batch at a time."""
+
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import pandas as pd
+import pyarrow as pa
+
+from pipeline.errors import PipelineError
+from pipeline.serving.encoding import Plan
+from pipeline.settings import Settings
+from pipeline.tables.names import quoted, require_names
+from pipeline.tables.reading.batches import Batch, Source, checked_batches
+from pipeline.tables.reading.cells import as_text
+from pipeline.tables.reading.parsing import OPTIONS, Parsed, Parser
+from pipeline.tables.reading.reader import parser_for_model
+from pipeline.tables.reading.sources import STANDARD_INPUT, Input, open_source
+from pipeline.tables.writing import write_file, write_stream
+
+WITNESSES = 200  # rows
+
+
+def write_predictions(
+    source: Input,
+    output: Path | None,
+    plan: Plan,
+    settings: Settings,
+    predict: Callable[[pd.DataFrame], pd.DataFrame],
+    carry: bool,
+    stream: BinaryIO,
+    threads: int = 1,
+) -> int:
+    """Write one row for each of the source's, to `output` or else to `stream`, and count them."""
+    if output is not None and _is_same_file(source, output):
+        raise PipelineError(f"--output {quoted(output)} is the input. Name another file.")
+    written = 0
+
+    def results(opened: Source) -> Iterator[pa.RecordBatch]:
+        nonlocal written
+        for batch, predicted in _predicted(_inputs(opened, plan, settings), predict, threads):
+            columns = _carried(opened, batch, list(predicted.columns)) if carry else {}
+            yield pa.record_batch(
+                columns | {name: predicted[name].to_numpy() for name in predicted}
+            )
+            written += len(predicted)
+
+    with open_source(source, [column["name"] for column in plan["columns"]], settings) as opened:
+        if output is None:
+            write_stream(results(opened), stream)
+        else:
+            write_file(results(opened), output)
+    return written
+
+
+def _predicted(
+    batches: Iterator[tuple[Batch, pd.DataFrame]],
+    predict: Callable[[pd.DataFrame], pd.DataFrame],
+    threads: int,
+) -> Iterator[tuple[Batch, pd.DataFrame]]:
+    """In order, while the next few are read. The pool's own `map` would read them all first."""
+    pending: deque[tuple[Batch, Future[pd.DataFrame]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for batch, inputs in batches:
+            pending.append((batch, pool.submit(predict, inputs)))
+            if len(pending) > threads:
+                oldest, future = pending.popleft()
+                yield oldest, future.result()
+        yield from ((batch, future.result()) for batch, future in pending)
+
+
+def _is_same_file(source: Input, output: Path) -> bool:
+    if isinstance(source, pd.DataFrame):
+        return False
+    with suppress(OSError, AttributeError):
+        piped = str(source) == STANDARD_INPUT
+        read = os.fstat(sys.stdin.fileno()) if piped else Path(source).expanduser().stat()
+        return os.path.samestat(read, output.stat())
+    return False
+
+
+def _inputs(source: Source, plan: Plan, settings: Settings) -> Iterator[tuple[Batch, pd.DataFrame]]:
+    """Each batch, with the model's columns parsed. What one batch settles holds for the next."""
+    found = require_names([column["name"] for column in plan["columns"]], source.names, source.name)
+    renamed = {theirs: ours for ours, theirs in found.items()}
+    names = [renamed.get(name, name) for name in source.names]
+    parser = parser_for_model(source, plan, settings)
+    assumed: dict[str, str] = {}
+    for batch in checked_batches(source, parser.levels):
+        columns = {}
+        for name, cells in zip(names, batch, strict=True):
+            # The first cells of the other columns may show the decimal mark or the order of dates.
+            if name in found or not parser.rows_before:
+                columns[name] = parser.gatherer(name)
+                columns[name].add(cells if name in found else cells[:WITNESSES])
+        parsed = parser.parse(columns)
+        for name in found:
+            _require_steady(parser, name, parsed[name], assumed)
+        yield batch, pd.DataFrame({name: parsed[name].values for name in found}, copy=False)
+        parser = parser.after(parsed, len(batch[0]))
+
+
+def _require_steady(parser: Parser, name: str, column: Parsed, assumed: dict[str, str]) -> None:
+    """Earlier rows are already predicted, by the conventions in `assumed`, which this extends."""
+    convention = column.reading["convention"] or "point"
+    if (column.proved or column.assumed) and assumed.get(name, convention) != convention:
+        raise PipelineError(
+            f"column {quoted(name)} of {parser.table} shows only after row "
+            f"{parser.rows_before:,} how it is to be read. "
+            f"Give {OPTIONS[column.reading['type']]} {convention}."
+        )
+    if column.assumed:
+        assumed[name] = convention
+
+
+def _carried(source: Source, batch: Batch, added: list[str]) -> dict[str, pa.Array]:
+    columns = {}
+    for name, cells in zip(source.names, batch, strict=True):
+        free = name
+        while free in added or (free != name and free in source.names):
+            free = f"input_{free}"
+        columns[free] = cells if source.typed else as_text(cells)
+    return columns

@@ -1,0 +1,1 @@
+"""Files and frames in, parsed columns out."""

@@ -1,0 +1,108 @@
+"""What every format is read into: column names, and batches of raw cells."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.errors import PipelineError
+from pipeline.serving.encoding import label
+from pipeline.tables.names import quoted
+from pipeline.tables.reading.cells import as_text, from_objects
+from pipeline.tables.reading.layout import is_blank
+
+Batch = list[pa.Array]  # one array a column
+
+CELLS_AT_ONCE = 500_000
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?|(sum|summe|gesamt|average|mean):?")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    names: list[str]
+    batches: Iterator[Batch]
+    rows: int = 0  # roughly, or 0 where only reading would tell
+    separator: str | None = None
+    has_lines: bool = False  # which --skip-lines can leave out
+    typed: bool = False  # each column has one type in all batches
+
+
+def rows_at_once(width: int) -> int:
+    return max(CELLS_AT_ONCE // max(width, 1), 1000)
+
+
+def batched(rows: Iterable[Sequence[Any]], width: int) -> Iterator[Batch]:
+    rows = iter(rows)
+    while some := list(islice(rows, rows_at_once(width))):
+        yield [from_objects(cells) for cells in zip(*some, strict=True)]
+
+
+def read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Arrow splits the next batch on another core while this one is converted."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+
+
+def without_blank_end(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Drop the bare separators that spreadsheets leave below a table, if there is a table."""
+    blanks: list[Batch] = []
+    started = False
+    for batch in batches:
+        if end := _filled_rows(batch):
+            yield from blanks
+            blanks, started = [], True
+            yield [cells[:end] for cells in batch]
+        if end < len(batch[0]):
+            blanks.append([cells[end:] for cells in batch])
+    if not started:
+        yield from blanks
+
+
+def checked_batches(source: Source, levels: Collection[str] = ()) -> Iterator[Batch]:
+    """Refuse a table with no rows, or with a total below. `levels` are known categories."""
+    last = next(source.batches, None)
+    if not last or not len(last[0]):
+        raise PipelineError(f"{source.name} has column names, but no rows. Check its export.")
+    for batch in source.batches:
+        yield last
+        last = batch
+    if source.has_lines and (total := _total_word(last)) and label(total) not in levels:
+        raise PipelineError(
+            f"the last row of {source.name} looks like a total ({quoted(total)}), not data. "
+            "Leave it out with --skip-lines=-1."
+        )
+    yield last
+
+
+def _filled_rows(batch: Batch) -> int:
+    """The number of rows up to the last that holds anything."""
+    rows = len(batch[0])
+    if not rows or len(batch) == 1 or not all(is_blank(cells[-1].as_py()) for cells in batch):
+        return rows
+    filled = np.flatnonzero(np.logical_or.reduce([_are_filled(cells) for cells in batch]))
+    return int(filled[-1]) + 1 if len(filled) else 0
+
+
+def _are_filled(cells: pa.Array) -> np.ndarray:
+    filled = pc.not_equal(pc.utf8_trim_whitespace(as_text(cells)), "")
+    return filled.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def _total_word(batch: Batch) -> str | None:
+    """The last row's first cell, if it is a word for a total and no category of its column."""
+    for cells in batch:
+        last = cells[-1].as_py()
+        if not is_blank(last):
+            named = isinstance(last, str) and _TOTAL.fullmatch(label(last)) and len(cells) > 2
+            return last if named and pc.sum(pc.equal(cells, last)).as_py() == 1 else None
+    return None

@@ -1,0 +1,200 @@
+"""CSV, TSV and space-aligned text.
+
+Arrow reads a regular UTF-8 file. Python's csv module reads any other, and takes over where Arrow
+gives up, because it can leave lines out and can name the one at fault.
+"""
+
+import csv
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import dropwhile, islice
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from pipeline.errors import PipelineError
+from pipeline.settings import Settings
+from pipeline.tables.limits import require_columns
+from pipeline.tables.names import quoted
+from pipeline.tables.reading.batches import Batch, Source, batched, read_ahead, without_blank_end
+from pipeline.tables.reading.cells import bytes_of
+from pipeline.tables.reading.layout import (
+    SAMPLE_LINES,
+    Layout,
+    Line,
+    find_header,
+    find_layout,
+    is_blank,
+    is_remark,
+    is_value,
+    without_skipped,
+)
+from pipeline.tables.reading.textfile import TextFile
+
+WIDE_GAP = "  "  # or wider: aligned columns whose cells have single spaces in them
+# A comma or a space is the likelier to be inside a cell, so they lose ties.
+SEPARATORS = ["\t", ";", "|", ",", " ", WIDE_GAP]
+NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+FEWEST_LINES, SAMPLE_LETTERS = 4, 1 << 17  # the sample of a very wide table has few lines
+BLOCK = 1 << 21
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    padded: bool  # spaces may stand between a separator and a quote
+
+    def split(self, text: Iterable[str], settings: Settings) -> Iterator[Line]:
+        """The lines from the header on, but for empty ones and those that the user skips."""
+        lines = dropwhile(lambda line: line.number < (settings.header or 0), self._lines(text))
+        return without_skipped(lines, settings.skip_lines)
+
+    def sample(self, head: list[str], settings: Settings) -> list[Line]:
+        return list(islice(self.split(head, settings), SAMPLE_LINES))
+
+    def _lines(self, text: Iterable[str]) -> Iterator[Line]:
+        delimiter = self.separator
+        if delimiter == " ":
+            text = (line.replace("\t", " ").strip() + "\n" for line in text)
+        elif delimiter == WIDE_GAP:
+            text = (re.sub(r"\s{2,}", "\t", line.strip()) + "\n" for line in text)
+            delimiter = "\t"
+        reader = csv.reader(text, delimiter=delimiter, skipinitialspace=self.padded)
+        number = 1
+        for cells in reader:
+            if cells and (len(cells) > 1 or not cells[0].isspace()):
+                yield Line(number, cells)
+            number = reader.line_num + 1
+
+
+def read_delimited(
+    table: str, file: TextFile, wanted: Collection[str], settings: Settings
+) -> Source:
+    with file.open_text() as text:
+        head = list(islice(text, (settings.header or 0) + FEWEST_LINES))
+        head += text.readlines(SAMPLE_LETTERS)
+    dialect = _find_dialect(table, head, wanted, settings)
+    layout = find_layout(table, dialect.sample(head, settings), wanted, settings)
+    batches = _batches(table, file, dialect, layout, settings)
+    checked = (_require_closed_quotes(table, batch, dialect) for batch in batches)
+    rows = file.path.stat().st_size * len(head) // len("".join(head).encode(file.encoding))
+    filled = without_blank_end(checked)
+    return Source(table, layout.names, filled, rows, dialect.separator, has_lines=True)
+
+
+def _find_dialect(
+    table: str, head: list[str], wanted: Collection[str], settings: Settings
+) -> Dialect:
+    separators = SEPARATORS
+    if settings.separator is not None:
+        given = NAMED_SEPARATORS.get(settings.separator.lower(), settings.separator)
+        separators = [" ", WIDE_GAP] if given == " " else [given]
+        if len(given) != 1 or given in '"\r\n' or not given.isascii():
+            raise PipelineError(
+                f"--separator must be one character, tab or space, not {settings.separator!r}."
+            )
+    sample = "".join(head[: (settings.header or 0) + SAMPLE_LINES])
+    dialects = [
+        Dialect(each, each in (" ", WIDE_GAP) or bool(re.search(f'{re.escape(each)} +"', sample)))
+        for each in separators
+    ]
+
+    def fit(dialect: Dialect) -> tuple[int, bool, float, bool]:
+        try:
+            lines = dialect.sample(head, settings)
+        except csv.Error:  # with the wrong separator, a long line is one overlong cell
+            lines = []
+        if not lines:
+            return 0, False, 0, False
+        if not dialect.padded:  # before the search, which is slow among so many names
+            require_columns(min(len(line.cells) for line in lines[-3:]), table)
+        at, found = find_header(lines, wanted)
+        widths = [len(line.cells) for line in lines[at:]]
+        regular = widths.count(widths[0]) / len(widths)
+        has_values = any(is_value(cell) for line in lines[at : at + 5] for cell in line.cells)
+        return found, widths[0] > 1 and regular > 0.5, regular, has_values
+
+    return max(dialects, key=fit)
+
+
+def _batches(
+    table: str, file: TextFile, dialect: Dialect, layout: Layout, settings: Settings
+) -> Iterator[Batch]:
+    done = 0
+    skips_data = any(not 0 <= line < layout.first_line for line in settings.skip_lines)
+    if file.is_utf8 and not dialect.padded and not skips_data:
+        with suppress(pa.ArrowInvalid):
+            for batch in read_ahead(_regular_batches(file, dialect, layout)):
+                done += len(batch[0])
+                yield batch
+            return
+    with file.open_text() as text:
+        rows = _rows(table, dialect.split(text, settings), layout)
+        yield from batched(islice(rows, done, None), len(layout.names))
+
+
+def _regular_batches(file: TextFile, dialect: Dialect, layout: Layout) -> Iterator[Batch]:
+    keys = [str(at) for at in range(len(layout.names))]
+    # Arrow's threads may still be reading ahead when we stop, so the file is left for it to close.
+    reader = pyarrow.csv.open_csv(
+        file.open_bytes(),
+        pyarrow.csv.ReadOptions(
+            column_names=keys,
+            skip_rows=layout.first_line - 1,
+            block_size=max(BLOCK, 8192 * len(keys)),
+        ),
+        pyarrow.csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(keys, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,  # cell by cell, it takes a fifth of the time
+        ),
+    )
+    for batch in reader:
+        for cells in batch.columns:
+            if bytes_of(cells).max(initial=0) > 127:
+                cells.validate(full=True)
+        if batch.num_rows:
+            yield batch.columns
+
+
+def _rows(table: str, lines: Iterable[Line], layout: Layout) -> Iterator[Sequence[str]]:
+    width = len(layout.names)
+    for line in lines:
+        cells = line.cells
+        if line.number < layout.first_line:
+            continue
+        if len(cells) == width:
+            yield cells
+        elif all(map(is_blank, cells)) or is_remark(line):
+            continue
+        elif len(cells) > width and all(map(is_blank, cells[width:])):
+            yield cells[:width]
+        elif len(cells) < width and not any(layout.names[len(cells) :]):
+            yield [*cells, *[""] * (width - len(cells))]
+        else:
+            raise PipelineError(
+                f"line {line.number} of {table} has {len(cells)} cell{'s' * (len(cells) > 1)}, "
+                f"where the header has {width}. Check its quotes and the --separator, or leave it "
+                f"out with --skip-lines {line.number}."
+            )
+
+
+def _require_closed_quotes(table: str, batch: Batch, dialect: Dialect) -> Batch:
+    """A stray quote makes one cell of the rows that follow it, and no parser objects."""
+    for cells in batch:
+        if bytes_of(cells).min(initial=255) > ord("\r"):  # no line break, found at a glance
+            continue
+        for cell in cells.filter(pc.match_substring_regex(cells, "[\r\n]")).to_pylist():
+            first, *rest = cell.splitlines()
+            swallowed = [line.count(dialect.separator) == len(batch) - 1 for line in rest]
+            if rest and all(swallowed) and (cell[-1] in "\r\n" or len(rest) * len(batch) > 4):
+                raise PipelineError(
+                    f"a quote in {table}, before {quoted(first)}, is not closed on its line, and "
+                    "takes in the rows below. Close it or remove it."
+                )
+    return batch

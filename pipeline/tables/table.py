@@ -1,0 +1,39 @@
+"""A table, as read."""
+
+import re
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from pipeline.serving.encoding import Reading
+from pipeline.tables.names import bare, require_names
+
+_UNNAMED = re.compile(r"(unnamed:\d+(\.\d+)?|indexlevel\d+|\.\.\.\d+)?")
+_INDEX = re.compile(r"#|id|idx|index|level0|n[or]\.?|obs|(row|line|record)(id|no|nr|num|number)?")
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows that have a target. Numbers are float64, dates datetime64, and text is folded."""
+
+    name: str
+    frame: pd.DataFrame
+    rows_read: int
+    rows_without_target: int
+    target: str
+    readings: dict[str, Reading] = field(default_factory=dict)  # how each column was spelt
+    notes: dict[str, str] = field(default_factory=dict)  # by column: what a user should check
+    empty: tuple[str, ...] = ()  # columns with no values, which the frame lacks
+
+    def column(self, typed: str) -> str:
+        """The column that a user means, whatever its case and spaces."""
+        return require_names([typed], list(self.frame.columns), self.name)[typed]
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether a name is blank, or what pandas, Arrow or R makes of a blank."""
+    return bool(_UNNAMED.fullmatch(bare(name)))
+
+
+def is_index_name(name: str) -> bool:
+    return is_unnamed(name) or bool(_INDEX.fullmatch(bare(name)))

@@ -1,0 +1,51 @@
+"""Small tables with a known truth, and the cheapest settings that learn them."""
+
+import numpy as np
+import pandas as pd
+
+from pipeline.evaluation.correcting import correct_trained
+from pipeline.evaluation.scoring import score_trained
+from pipeline.fitting.prepared import prepare
+from pipeline.fitting.training import train_model
+from pipeline.search.workers import Here
+from pipeline.settings import Settings
+from pipeline.tables.reading.reader import read_table
+
+# Gradient descent on standardised inputs reaches least squares within these epochs.
+QUICK = {"model": "linear", "optimizer": "sgd", "lr": 0.2, "epochs": 40}
+QUICK_OPTIONS = [f"--{name}={value}" for name, value in QUICK.items()]
+
+
+def line(rows=200, seed=0, noise=0.1, offset=0.0):
+    """y = 2x + 1"""
+    rng = np.random.default_rng(seed)
+    x = rng.random(rows)
+    return pd.DataFrame({"x": x, "y": 2 * x + 1 + offset + rng.normal(0, noise, rows)})
+
+
+def houses(rows=300, seed=0):
+    """price = 3·area + 20·garden + 50 in the north + noise of 5, with gaps in a useless column."""
+    rng = np.random.default_rng(seed)
+    area, garden = rng.uniform(30, 200, rows).round(1), rng.random(rows) < 0.5
+    side = rng.choice(["north", "south", "east"], rows)
+    age = np.where(rng.random(rows) < 0.1, np.nan, rng.integers(0, 90, rows))
+    price = 3 * area + 20 * garden + 50 * (side == "north") + rng.normal(0, 5, rows)
+    return pd.DataFrame({"area": area, "garden": garden, "side": side, "age": age, "price": price})
+
+
+def save(frame, name="table.csv"):
+    frame.to_csv(name, index=False)
+    return name
+
+
+def prepared(frame, **given):
+    settings = Settings(**{"target": frame.columns[-1], **given})
+    return prepare(read_table(frame, settings), settings), settings
+
+
+def fit(frame, **given):
+    """Train, correct and score, with no search and no store."""
+    ready, settings = prepared(frame, **given)
+    trained = train_model(ready, settings, {}, Here(ready.dataset, "cpu"))
+    corrected = correct_trained(ready, trained)
+    return corrected, score_trained(ready, trained, corrected)
