@@ -14,7 +14,8 @@ def test_the_fit_is_animated():
     x, epochs = np.linspace(0, 1, 5), list(range(21))
     fit = LineFit("x", x, x, x, epochs, np.outer(epochs, x) / 20, None, None, None)
     draw_figures(Plots(target="y", line_fit=fit), Path())
-    assert Image.open("figures/fit.gif").n_frames > 10
+    with Image.open("figures/fit.gif") as animation:
+        assert animation.n_frames > 10
 
 
 def test_a_diverged_curve_and_one_row_are_drawn():
