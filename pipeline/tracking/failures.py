@@ -19,6 +19,10 @@ class TakenError(StoreError):
     """The store already has an experiment or model of that name."""
 
 
+class ReadOnlyError(StoreError):
+    """The store can be read, but not written."""
+
+
 class AwayError(StoreError):
     """The store does not answer, but may come back."""
 

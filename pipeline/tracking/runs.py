@@ -144,6 +144,26 @@ def start_run(
     return _ending(outer)
 
 
+def experiment_from_environment(store: Store) -> str | None:
+    """The name of the experiment that MLFLOW_EXPERIMENT_NAME or MLFLOW_EXPERIMENT_ID chooses."""
+    name, number = os.environ.get("MLFLOW_EXPERIMENT_NAME"), os.environ.get("MLFLOW_EXPERIMENT_ID")
+    if not number:
+        return name or None
+    try:
+        numbered = store.call(store.client.get_experiment, number).name
+    except MissingError:
+        raise PipelineError(
+            f"MLFLOW_EXPERIMENT_ID is {number}, but {store.uri} has no such experiment. "
+            "Unset it, or give --experiment."
+        ) from None
+    if name and name != numbered:
+        raise PipelineError(
+            f'MLFLOW_EXPERIMENT_NAME is "{name}", but MLFLOW_EXPERIMENT_ID stands for '
+            f'"{numbered}". Unset one of them, or give --experiment.'
+        )
+    return numbered
+
+
 def running_runs(store: Store, tag: str, value: str) -> dict[str, dict[str, str]]:
     """The runs with this tag that are still RUNNING: their tags, by ID."""
     condition = f"attributes.status = 'RUNNING' AND tags.`{tag}` = '{value}'"

@@ -40,6 +40,12 @@ class Store:
     # While this is set, a request that finds the store away fails at once.
     given_up: threading.Event = field(default_factory=threading.Event, repr=False)
 
+    @property
+    def needs_uri(self) -> bool:
+        """Whether plain MLflow, started in the working folder with no URI, would miss it."""
+        beside_file_store = any(Path("mlruns").glob("*/meta.yaml"))  # MLflow prefers that one
+        return beside_file_store or self.file != Path("mlflow.db").absolute()
+
     def call(self, action: Callable[..., T], *arguments: Any, **options: Any) -> T:
         """Make a request that is safe to repeat, waiting for a store that has dropped out."""
         attempt = partial(self.call_once, action, *arguments, **options)
