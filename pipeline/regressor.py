@@ -17,9 +17,9 @@ from pipeline.fitting.recipes import check_size
 from pipeline.fitting.training import train_model
 from pipeline.request import Request, check
 from pipeline.search import tuning
+from pipeline.search.machines import check_machine, open_workers
 from pipeline.search.study import study_in_memory
 from pipeline.search.waves import TrialLog
-from pipeline.search.workers import check_machine, open_workers
 from pipeline.settings import Settings, parse, rules
 from pipeline.tables.reading.reader import read_table
 

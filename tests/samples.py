@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from pipeline.engine.workers import LocalWorkers
 from pipeline.evaluation.correcting import correct_trained
 from pipeline.evaluation.scoring import score_trained
 from pipeline.fitting.prepared import prepare
 from pipeline.fitting.training import train_model
-from pipeline.search.workers import Here
 from pipeline.settings import Settings
 from pipeline.tables.reading.reader import read_table
 
@@ -46,6 +46,6 @@ def prepared(frame, **given):
 def fit(frame, **given):
     """Train, correct and score, with no search and no store."""
     ready, settings = prepared(frame, **given)
-    trained = train_model(ready, settings, {}, Here(ready.dataset, "cpu"))
+    trained = train_model(ready, settings, {}, LocalWorkers(ready.dataset, "cpu"))
     corrected = correct_trained(ready, trained)
     return corrected, score_trained(ready, trained, corrected)

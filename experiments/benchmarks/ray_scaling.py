@@ -25,7 +25,7 @@ from pipeline.commands.context import Context
 from pipeline.commands.tune import tune
 from pipeline.environment import environment
 from pipeline.experiment_file import build_request
-from pipeline.search.workers import stay_connected
+from pipeline.search.machines import stay_connected
 
 KIN8NM = DATA / "tables/kin8nm.csv"
 NETWORK = {"model": "mlp", "hidden": "128,128", "batch_size": 128}

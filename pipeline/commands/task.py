@@ -20,8 +20,8 @@ from pipeline.fitting.prepared import Prepared, prepare
 from pipeline.fitting.recipes import build_recipe, check_size
 from pipeline.fitting.training import assemble
 from pipeline.request import Request, check
+from pipeline.search.machines import check_machine
 from pipeline.search.tuning import with_values
-from pipeline.search.workers import check_machine
 from pipeline.settings import COLUMNS, READING, Generator, Settings, option, rules
 from pipeline.tables import generator as generate
 from pipeline.tables.reading.reader import read_for_model, read_table

@@ -8,6 +8,7 @@ from pipeline.commands import findings, report, wording
 from pipeline.commands.handoff import Handoff, write_handoff
 from pipeline.commands.record import Record
 from pipeline.commands.task import Task
+from pipeline.engine.workers import Workers
 from pipeline.evaluation import explaining
 from pipeline.evaluation.correcting import Corrected, correct_on_reference, correct_trained
 from pipeline.evaluation.scores import score
@@ -15,7 +16,6 @@ from pipeline.evaluation.scoring import MOST_INTERVAL_ROWS, Scored, score_traine
 from pipeline.fitting.diagnosis import stall
 from pipeline.fitting.training import Trained, TrainingDiverged, train_model
 from pipeline.search.space import Values
-from pipeline.search.workers import Workers
 from pipeline.serving.encoding import encode
 from pipeline.serving.model import Model
 from pipeline.tables.generator import input_names, true_values

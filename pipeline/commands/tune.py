@@ -19,15 +19,16 @@ from pipeline.commands.report import Reporter
 from pipeline.commands.result import Result, plain
 from pipeline.commands.task import Task, open_task, record_task
 from pipeline.engine.job import Ending, Outcome
+from pipeline.engine.workers import Workers
 from pipeline.present.figures.plots import SearchPlot, TrialRow
 from pipeline.present.text import number
 from pipeline.request import Request
 from pipeline.search import tuning
+from pipeline.search.machines import open_workers, stay_connected
 from pipeline.search.space import Values
 from pipeline.search.storage import Storage
 from pipeline.search.study import Study, own_study
 from pipeline.search.waves import TrialLog
-from pipeline.search.workers import Workers, open_workers, stay_connected
 from pipeline.settings import COLUMNS, MODEL, TRAINING, Settings, rules
 from pipeline.tracking.failures import AwayError, StoreError
 from pipeline.tracking.runs import Run, end_dead_run

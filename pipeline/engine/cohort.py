@@ -10,17 +10,19 @@ from pipeline.engine.job import Member, Recipe
 from pipeline.engine.networks import Weights
 from pipeline.engine.optimizers import Matrix, Side, State
 from pipeline.engine.shard import Shard, Step
-from pipeline.engine.threads import Crew
+from pipeline.engine.threads import Threads
 
 FLOATS_PER_THREAD = 150_000  # in a step. With less, threads mostly wait for Python's lock.
 
 
 class Cohort:
-    def __init__(self, recipe: Recipe, members: list[Member], like: Tensor, crew: Crew) -> None:
-        self._recipe, self._members, self._crew = recipe, members, crew
+    def __init__(
+        self, recipe: Recipe, members: list[Member], like: Tensor, threads: Threads
+    ) -> None:
+        self._recipe, self._members, self._threads = recipe, members, threads
         floats = recipe.floats_per_member(len(members[0].rows))
         self._fewest_per_thread = math.ceil(FLOATS_PER_THREAD / floats)
-        initial = [recipe.network.initial(m.seed, m.frequency_scale) | m.given for m in members]
+        initial = [recipe.network.initial(m.seed, m.frequency_scale) | m.prefitted for m in members]
         # Trained weights come first, so that the optimizer sees one unbroken slice.
         ordered = sorted(initial[0].items(), key=lambda item: not item[1].requires_grad)
         self._shapes = {name: tensor.shape for name, tensor in ordered}
@@ -37,11 +39,13 @@ class Cohort:
 
     def train(self, steps: list[Step], measured: bool) -> Tensor:
         """Gives each member's losses from before the updates, summed; zeros unless `measured`."""
-        return torch.cat(self._crew.map(lambda shard: shard.train(steps, measured), self._shards))
+        return torch.cat(
+            self._threads.map(lambda shard: shard.train(steps, measured), self._shards)
+        )
 
     def predict(self, inputs: list[Tensor]) -> Tensor:
         """(member, row), over the rows of all the batches."""
-        return torch.cat(self._crew.map(lambda shard: shard.predict(inputs), self._shards))
+        return torch.cat(self._threads.map(lambda shard: shard.predict(inputs), self._shards))
 
     def finite(self) -> list[bool]:
         return self._flat.isfinite().all(1).tolist()
@@ -81,7 +85,7 @@ class Cohort:
     def _bind(self, moments: list[Tensor], matrices: list[Matrix]) -> None:
         """Deal the members evenly among as many threads as have enough to do."""
         self._moments, self._all_matrices = moments, matrices
-        count = max(1, min(self._crew.size, len(self) // self._fewest_per_thread))
+        count = max(1, min(self._threads.size, len(self) // self._fewest_per_thread))
         ends = [len(self) * part // count for part in range(count + 1)]
         self._shards = [self._shard(slice(*span)) for span in pairwise(ends)]
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pipeline.engine.minibatches import Batch
-from pipeline.engine.optimizers import Coefficients
+from pipeline.engine.minibatches import Minibatch
+from pipeline.engine.optimizers import StepCoefficients
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,13 @@ class _Captured:
 class Replay:
     """Captures `step` once for each shape of batch. Its result is valid until the next call."""
 
-    def __init__(self, step: Callable[[Batch, Coefficients], Tensor], state: list[Tensor]) -> None:
+    def __init__(
+        self, step: Callable[[Minibatch, StepCoefficients], Tensor], state: list[Tensor]
+    ) -> None:
         self._step, self._state = step, state
         self._graphs: dict[torch.Size, _Captured] = {}
 
-    def __call__(self, batch: Batch, coefficients: Coefficients) -> Tensor:
+    def __call__(self, batch: Minibatch, coefficients: StepCoefficients) -> Tensor:
         inputs = [*batch, torch.as_tensor(coefficients, dtype=batch.x.dtype)]
         if batch.x.shape not in self._graphs:
             self._graphs[batch.x.shape] = self._capture(inputs)
@@ -36,7 +38,7 @@ class Replay:
 
     def _capture(self, given: list[Tensor]) -> _Captured:
         inputs = [tensor.to(given[0].device, copy=True) for tensor in given]
-        batch, coefficients = Batch(*inputs[:-1]), inputs[-1]
+        batch, coefficients = Minibatch(*inputs[:-1]), inputs[-1]
         before = [tensor.clone() for tensor in self._state]
         # CUDA wants a few steps on a side stream first. They are then undone.
         side = torch.cuda.Stream()

@@ -11,7 +11,7 @@ import torch
 from pipeline.engine.job import Dataset, Job, Outcome, Recipe
 from pipeline.engine.loop import Loop
 from pipeline.engine.minibatches import place
-from pipeline.engine.threads import Crew, open_crew
+from pipeline.engine.threads import Threads, open_threads
 from pipeline.engine.trial_folds import pooled
 
 Progress = Callable[[float], None]  # the share done
@@ -30,40 +30,40 @@ def largest_cohort(recipe: Recipe, rows: int, device: str) -> int:
 
 def train(dataset: Dataset, job: Job, progress: Progress = lambda done: None) -> list[Outcome]:
     """Train each member by the rule that it would follow alone, as many at a time as pays."""
-    recipe, size = job.recipe, job.team
-    teams = [job.members[start : start + size] for start in range(0, len(job.members), size)]
-    source = place(dataset, recipe.scaler, job.device)
+    recipe, size = job.recipe, job.folds_per_trial
+    trials = [job.members[start : start + size] for start in range(0, len(job.members), size)]
+    data = place(dataset, recipe.scaler, job.device)
     rows = max(len(member.rows) for member in job.members)
     fits = largest_cohort(recipe, rows, job.device)
     is_small = job.device == "cpu" and recipe.floats_per_member(rows) < LARGE_MEMBER
 
     def pace(number: int) -> tuple[int, bool]:
         [shared] = {
-            (recipe.steps_per_epoch(len(m.rows)), len(m.validation) > 0) for m in teams[number]
+            (recipe.steps_per_epoch(len(m.rows)), len(m.validation) > 0) for m in trials[number]
         }
         return shared
 
     outcomes: dict[int, Outcome] = {}
-    for _, alike in groupby(sorted(range(len(teams)), key=pace), key=pace):
+    for _, alike in groupby(sorted(range(len(trials)), key=pace), key=pace):
         waiting = list(alike)
         turns = math.ceil(len(waiting) / max(fits // size, 1))
         for numbers in (waiting[turn::turns] for turn in range(turns)):
-            members = [member for number in numbers for member in teams[number]]
+            members = [member for number in numbers for member in trials[number]]
             # A user's dropout draws on the global generator: seed it, and put it back.
-            gpus = list(range(torch.cuda.device_count())) if source.matrix.is_cuda else []
+            gpus = list(range(torch.cuda.device_count())) if data.matrix.is_cuda else []
             with (
                 torch.random.fork_rng(devices=gpus),
                 torch.enable_grad(),
                 _denormals_flushed(),
-                open_crew() if is_small else nullcontext(Crew()) as crew,
+                open_threads() if is_small else nullcontext(Threads()) as threads,
             ):
-                loop = Loop(dataset, source, replace(job, members=members), crew)
+                loop = Loop(dataset, data, replace(job, members=members), threads)
                 torch.manual_seed(members[0].seed)
                 for done in loop.epochs():
-                    progress((len(outcomes) + done * len(numbers)) / len(teams))
+                    progress((len(outcomes) + done * len(numbers)) / len(trials))
             for turn, number in enumerate(numbers):
                 outcomes[number] = pooled(loop.outcomes[turn * size :][:size])
-    return [outcomes[number] for number in range(len(teams))]
+    return [outcomes[number] for number in range(len(trials))]
 
 
 @contextmanager

@@ -60,7 +60,7 @@ class Member:
     momentum: float = 0.0
     weight_decay: float = 0.0
     frequency_scale: float = 1.0
-    given: Weights = field(default_factory=dict)  # fitted beforehand, and not trained
+    prefitted: Weights = field(default_factory=dict)  # fitted beforehand, and not trained
     last_epoch: int | None = None  # stop here, part of the way through the schedule
 
 
@@ -71,7 +71,7 @@ class Job:
     device: str = "cpu"
     halving: Halving | None = None
     snapshots: bool = False
-    team: int = 1  # so many members in a row are one trial, and give one outcome
+    folds_per_trial: int = 1  # so many consecutive members are one trial, and give one outcome
 
 
 @dataclass

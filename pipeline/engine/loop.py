@@ -9,14 +9,14 @@ import torch
 from pipeline.engine.cohort import Cohort
 from pipeline.engine.curves import stride, thin
 from pipeline.engine.job import Dataset, Ending, Job, Outcome
-from pipeline.engine.minibatches import Batch, Epochs, Source, batches
+from pipeline.engine.minibatches import DeviceData, Epochs, Minibatch, batches
 from pipeline.engine.shard import Step
-from pipeline.engine.threads import Crew
+from pipeline.engine.threads import Threads
 from pipeline.engine.trial_folds import pooled
 
 MOST_VALIDATION_ROWS = 20_000  # at a checkpoint; the final residuals use them all
 VALIDATION_FLOATS = 2**21
-STEPS_BETWEEN_MEETINGS = 16  # of the threads; their batches are all held at once
+STEPS_BETWEEN_JOINS = 16  # that a thread takes before it waits for the others; all are in memory
 # A member has diverged when its loss is this many times its first: at any point, or at the end.
 BLOWN_UP, ENDED_WORSE = 1e8, 10.0
 
@@ -24,12 +24,12 @@ BLOWN_UP, ENDED_WORSE = 1e8, 10.0
 class Loop:
     """Trains a job's members as one cohort. A member that is done leaves, and the rest go on."""
 
-    def __init__(self, dataset: Dataset, source: Source, job: Job, crew: Crew) -> None:
-        self._job, self._recipe, self._source = job, job.recipe, source
+    def __init__(self, dataset: Dataset, data: DeviceData, job: Job, threads: Threads) -> None:
+        self._job, self._recipe, self._data = job, job.recipe, data
         self._target_scale = dataset.target_scale
-        self._cohort = Cohort(job.recipe, job.members, source.matrix, crew)
-        self._stint = STEPS_BETWEEN_MEETINGS if crew.pool else 1
-        self._epochs = Epochs(source, job.recipe, job.members)
+        self._cohort = Cohort(job.recipe, job.members, data.matrix, threads)
+        self._steps_at_once = STEPS_BETWEEN_JOINS if threads.pool else 1
+        self._epochs = Epochs(data, job.recipe, job.members)
         self._steps_per_epoch = job.recipe.steps_per_epoch(len(job.members[0].rows))
         self._active = list(range(len(job.members)))  # the cohort's members, by number in the job
         self._validation = self._validation_batches()
@@ -68,10 +68,10 @@ class Loop:
         if epoch == 0:
             total = self._cohort.train([first := next(steps)], measured=True)
             # One lucky batch is no yardstick, so the target's own size is added.
-            size = recipe.loss.value(self._source.target[self._job.members[0].rows]).mean()
+            size = recipe.loss.value(self._data.target[self._job.members[0].rows]).mean()
             self._first_losses = (total + size * first.batch.share.sum(1) + 1e-12).tolist()
-        while stint := list(islice(steps, self._stint)):
-            total = total + self._cohort.train(stint, measured)
+        while next_steps := list(islice(steps, self._steps_at_once)):
+            total = total + self._cohort.train(next_steps, measured)
         return torch.as_tensor(total / count).tolist() if measured else []
 
     def _checkpoint(self, epoch: int, losses: list[float]) -> list[Ending | None]:
@@ -115,11 +115,11 @@ class Loop:
         halving = self._job.halving
         if halving is None or epoch not in halving.rungs:
             return endings
-        size = self._job.team
+        size = self._job.folds_per_trial
         going = {place: self._active[place] for place, end in enumerate(endings) if end is None}
-        teams = sorted({number // size for number in going.values()})
-        scores = [pooled(self.outcomes[team * size :][:size]).score for team in teams]
-        survives = dict(zip(teams, halving.survivors(epoch, scores), strict=True))
+        trials = sorted({number // size for number in going.values()})
+        scores = [pooled(self.outcomes[trial * size :][:size]).score for trial in trials]
+        survives = dict(zip(trials, halving.survivors(epoch, scores), strict=True))
         for place, number in going.items():
             self.outcomes[number].rung_scores[epoch] = self.outcomes[number].score
             endings[place] = None if survives[number // size] else "pruned"
@@ -141,7 +141,7 @@ class Loop:
             self._epochs.keep(staying)
             self._validation = self._validation_batches()
 
-    def _validation_batches(self) -> list[Batch]:
+    def _validation_batches(self) -> list[Minibatch]:
         row_sets = [self._job.members[number].validation for number in self._active]
         if len(row_sets[0]) == 0:
             return []
@@ -149,7 +149,7 @@ class Loop:
             row_sets = row_sets[:1]
         row_sets = [rows[:: math.ceil(len(rows) / MOST_VALIDATION_ROWS)] for rows in row_sets]
         size = VALIDATION_FLOATS // (len(self._active) * self._recipe.network.floats_per_row)
-        return list(batches(self._source, row_sets, max(size, 16), summed=True))
+        return list(batches(self._data, row_sets, max(size, 16), summed=True))
 
     def _validate(self) -> tuple[list[float], list[float]]:
         """Each member's score, and its RMSE in target units."""

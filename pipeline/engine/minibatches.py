@@ -14,7 +14,7 @@ from pipeline.engine.scalers import Scaler, scale_inputs
 BLOCK_FLOATS = 2**20
 
 
-class Batch(NamedTuple):
+class Minibatch(NamedTuple):
     """The member axis has length 1 where all members share their rows."""
 
     x: Tensor  # (member, row, feature), scaled
@@ -23,7 +23,7 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class DeviceData:
     """A dataset on the device. On the CPU it is the caller's own memory."""
 
     matrix: Tensor
@@ -38,19 +38,21 @@ class Source:
         return x, self.target.index_select(0, index).view(positions.shape)
 
 
-def place(dataset: Dataset, scaler: Scaler, device: str) -> Source:
+def place(dataset: Dataset, scaler: Scaler, device: str) -> DeviceData:
     matrix = torch.as_tensor(dataset.matrix, device=device)
     target, shift, scale = (
         torch.as_tensor(array).to(matrix) for array in (dataset.target, scaler.shift, scaler.scale)
     )
-    return Source(matrix, target, shift, scale)
+    return DeviceData(matrix, target, shift, scale)
 
 
-def batches(source: Source, row_sets: list[np.ndarray], size: int, summed: bool) -> Iterator[Batch]:
+def batches(
+    data: DeviceData, row_sets: list[np.ndarray], size: int, summed: bool
+) -> Iterator[Minibatch]:
     """Row sets may differ in length, as long as they make the same number of batches."""
     longest = max(map(len, row_sets))
     size = min(size or longest, longest)
-    block = size * max(1, BLOCK_FLOATS // (size * len(row_sets) * source.matrix.shape[1]))
+    block = size * max(1, BLOCK_FLOATS // (size * len(row_sets) * data.matrix.shape[1]))
     for start in range(0, longest, block):
         pieces = [rows[start : start + block] for rows in row_sets]
         positions = np.empty((len(pieces), max(map(len, pieces))), dtype=np.int64)
@@ -61,16 +63,16 @@ def batches(source: Source, row_sets: list[np.ndarray], size: int, summed: bool)
             share[member, : len(piece)] = 1 if summed else 1 / size
             if not summed and (last := len(piece) % size):
                 share[member, len(piece) - last : len(piece)] = 1 / last
-        x, y = source.gather(positions)
+        x, y = data.gather(positions)
         parts = (each.split(size, dim=1) for each in (x, y, torch.from_numpy(share).to(y)))
-        yield from map(Batch, *parts)
+        yield from map(Minibatch, *parts)
 
 
 class Epochs:
     """The training batches of the members that are left, epoch after epoch."""
 
-    def __init__(self, source: Source, recipe: Recipe, members: list[Member]) -> None:
-        self._source, self._recipe = source, recipe
+    def __init__(self, data: DeviceData, recipe: Recipe, members: list[Member]) -> None:
+        self._data, self._recipe = data, recipe
         first = members[0]
         self._shared = all(m.rows is first.rows and m.seed == first.seed for m in members)
         self._streams = [
@@ -78,15 +80,15 @@ class Epochs:
             for member in ([first] if self._shared else members)
         ]
         self._shuffles = recipe.shuffle and recipe.steps_per_epoch(len(first.rows)) > 1
-        self._repeated: list[Batch] | None = None
+        self._repeated: list[Minibatch] | None = None
 
-    def next(self) -> Iterator[Batch]:
+    def next(self) -> Iterator[Minibatch]:
         if self._repeated is not None:
             return iter(self._repeated)
         orders = [rng.permutation(rows) if self._shuffles else rows for rows, rng in self._streams]
         recipe = self._recipe
-        epoch = batches(self._source, orders, recipe.batch_size, recipe.loss.summed)
-        small = sum(map(len, orders)) * self._source.matrix.shape[1] <= BLOCK_FLOATS
+        epoch = batches(self._data, orders, recipe.batch_size, recipe.loss.summed)
+        small = sum(map(len, orders)) * self._data.matrix.shape[1] <= BLOCK_FLOATS
         if self._shuffles or not (small or recipe.steps_per_epoch(len(orders[0])) == 1):
             return epoch
         self._repeated = list(epoch)

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-Coefficients = Sequence[float] | Tensor
+StepCoefficients = Sequence[float] | Tensor
 
 
 class Side(NamedTuple):
@@ -66,7 +66,7 @@ class Optimizer(Protocol):
 
     def coefficients(self, step: int, rate_factor: float) -> Sequence[float]: ...
 
-    def update(self, state: State, coefficients: Coefficients) -> None: ...
+    def update(self, state: State, coefficients: StepCoefficients) -> None: ...
 
     def between_steps(self, state: State, done: int) -> None:
         """Work that only some steps need, and that a CUDA graph therefore cannot hold."""
@@ -82,7 +82,7 @@ class Sgd(Optimizer):
     def coefficients(self, step: int, rate_factor: float) -> Sequence[float]:
         return -rate_factor, 1 - self.dampening if step else 1.0
 
-    def update(self, state: State, coefficients: Coefficients) -> None:
+    def update(self, state: State, coefficients: StepCoefficients) -> None:
         rate_factor, intake = coefficients
         direction = state.penalised_gradient()
         if state.momentum is not None:
@@ -101,7 +101,7 @@ class Adam(Optimizer):
         first, second = (1 - beta ** (step + 1) for beta in self.betas)
         return -rate_factor * math.sqrt(second) / first, 1e-8 * math.sqrt(second), rate_factor
 
-    def update(self, state: State, coefficients: Coefficients) -> None:
+    def update(self, state: State, coefficients: StepCoefficients) -> None:
         rate_factor, epsilon, _ = coefficients
         direction = self.direction(state.penalised_gradient(), state.moments, epsilon)
         state.weights.addcmul_(direction, state.lr * rate_factor)
@@ -122,7 +122,7 @@ class Adagrad(Optimizer):
     def coefficients(self, step: int, rate_factor: float) -> Sequence[float]:
         return (-rate_factor,)
 
-    def update(self, state: State, coefficients: Coefficients) -> None:
+    def update(self, state: State, coefficients: StepCoefficients) -> None:
         gradient = state.penalised_gradient()
         length = state.moments[0].addcmul_(gradient, gradient).sqrt().add_(1e-10)
         state.weights.addcmul_(gradient.div_(length), state.lr * coefficients[0])

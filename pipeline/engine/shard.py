@@ -9,15 +9,15 @@ from torch import Tensor
 
 from pipeline.engine.cuda_graphs import Replay
 from pipeline.engine.job import Recipe
-from pipeline.engine.minibatches import Batch
+from pipeline.engine.minibatches import Minibatch
 from pipeline.engine.networks import Weights
-from pipeline.engine.optimizers import Coefficients, State
+from pipeline.engine.optimizers import State, StepCoefficients
 
 
 class Step(NamedTuple):
     number: int
     rate_factor: float
-    batch: Batch  # of the whole cohort
+    batch: Minibatch  # of the whole cohort
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Shard:
 
     def __post_init__(self) -> None:
         self._leaves = [each for each in self.weights.values() if each.requires_grad]
-        self._step: Callable[[Batch, Coefficients], Tensor] = self._eager_step
+        self._step: Callable[[Minibatch, StepCoefficients], Tensor] = self._eager_step
         if self.flat.is_cuda and self.recipe.network.stacks:
             covariances = [side.covariance for each in self.state.matrices for side in each.sides]
             self._step = Replay(self._eager_step, [self.flat, *self.state.moments, *covariances])
@@ -41,7 +41,7 @@ class Shard:
         """Gives each member's losses from before the updates, summed; zeros unless `measured`."""
         recipe, total = self.recipe, self.flat.new_zeros(len(self.flat))
         for step in steps:
-            batch = Batch(*map(self._own, step.batch))
+            batch = Minibatch(*map(self._own, step.batch))
             error = self._step(batch, recipe.optimizer.coefficients(step.number, step.rate_factor))
             recipe.optimizer.between_steps(self.state, step.number + 1)
             if recipe.averaging:
@@ -60,7 +60,7 @@ class Shard:
     def _own(self, tensor: Tensor) -> Tensor:
         return tensor if tensor.shape[0] <= self.flat.shape[0] else tensor[self.span]
 
-    def _eager_step(self, batch: Batch, coefficients: Coefficients) -> Tensor:
+    def _eager_step(self, batch: Minibatch, coefficients: StepCoefficients) -> Tensor:
         members, recipe = self.flat.shape[0], self.recipe
         output = recipe.network(self.weights, batch.x.expand(members, -1, -1), training=True)
         error = output.detach() - batch.y

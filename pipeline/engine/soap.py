@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pipeline.engine.optimizers import Adam, Coefficients, Side, State
+from pipeline.engine.optimizers import Adam, Side, State, StepCoefficients
 
 MEMORY = 0.95  # of the covariances, per step
 TURN_EVERY = 20  # steps
@@ -25,7 +25,7 @@ class Soap(Adam):
     betas: tuple[float, float] = (0.9, 0.95)
     longest_side = 256  # axes cost the cube of a side's length
 
-    def update(self, state: State, coefficients: Coefficients) -> None:
+    def update(self, state: State, coefficients: StepCoefficients) -> None:
         rate_factor, epsilon, schedule_factor = coefficients
         for matrix in state.matrices:
             gradient = matrix.view(state.gradient)

@@ -21,7 +21,7 @@ MOST_INPUTS_ON_TREND = 128
 
 @dataclass(frozen=True)
 class Tabular:
-    """Besides the weights that it trains, each member has those that `given` fits to its rows."""
+    """Besides the weights that it trains, each member has `prefitted` ones, from its own rows."""
 
     inputs: int
     numeric: tuple[int, ...]  # the inputs that are not indicators
@@ -64,7 +64,7 @@ class Tabular:
             "trend_share": torch.full((1, 1), float(self.inputs <= MOST_INPUTS_ON_TREND)),
         }
 
-    def given(self, x: Tensor, y: Tensor, loss: Loss) -> Weights:
+    def prefitted(self, x: Tensor, y: Tensor, loss: Loss) -> Weights:
         """From a sample of a member's own (row, feature) inputs, scaled, and their targets."""
         picked = torch.tensor(self.numeric, dtype=torch.int64)
         if len(picked) > MOST_EMBEDDED:

@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Crew:
+class Threads:
     size: int = 1  # threads, the caller's among them
     pool: ThreadPoolExecutor | None = None
 
@@ -40,12 +40,12 @@ def one_thread_each() -> Iterator[int]:
 
 
 @contextmanager
-def open_crew() -> Iterator[Crew]:
+def open_threads() -> Iterator[Threads]:
     """As many threads as torch was allowed."""
-    with one_thread_each() as size, ThreadPoolExecutor(size, initializer=_join_crew) as pool:
-        yield Crew(size, pool)
+    with one_thread_each() as size, ThreadPoolExecutor(size, initializer=_set_up_thread) as pool:
+        yield Threads(size, pool)
 
 
-def _join_crew() -> None:
+def _set_up_thread() -> None:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)

@@ -63,7 +63,7 @@ def settle(
     outcomes: list[Outcome],
 ) -> Settled:
     """Keep the members' best weights, their last or those midway: what suits the ensemble best."""
-    network, source = recipe.network, place(prepared.dataset, recipe.scaler, "cpu")
+    network, data = recipe.network, place(prepared.dataset, recipe.scaler, "cpu")
     assert isinstance(network, Tabular)
     most = max(JUDGED_FLOATS // network.floats_per_row, 500)
     judged = [sample(fold.validation, most) for fold in folds]
@@ -72,7 +72,7 @@ def settle(
         """(2, row): the target less the trend, and what the layers add to the trend."""
         pieces = []
         for own, rows in zip(members, row_sets, strict=True):
-            x, y = source.gather(rows[None])
+            x, y = data.gather(rows[None])
             weights = {name: each[None] for name, each in own.items()}
             trend = follow_trend(weights, x)[:, :, 0]
             pieces.append(torch.cat([y - trend, network(weights, x) - trend]))

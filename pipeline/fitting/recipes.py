@@ -52,7 +52,7 @@ def given_weights(recipe: Recipe, prepared: Prepared, fold: Fold) -> Weights:
         return {}
     rows = sample(fold.rows, max(TREND_FLOATS // (len(prepared.features) + 20), 4000))
     x, y = place(prepared.dataset, recipe.scaler, "cpu").gather(rows)
-    return recipe.network.given(x, y, recipe.loss)
+    return recipe.network.prefitted(x, y, recipe.loss)
 
 
 def build_member(settings: Settings, fold: Fold, given: Weights, number: int = 0) -> Member:
@@ -65,7 +65,7 @@ def build_member(settings: Settings, fold: Fold, given: Weights, number: int = 0
         momentum=settings.momentum if settings.optimizer == "sgd" else 0.0,
         weight_decay=settings.weight_decay or 0.0,
         frequency_scale=settings.frequency_scale or 1.0,
-        given=given,
+        prefitted=given,
     )
 
 

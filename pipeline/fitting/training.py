@@ -10,6 +10,7 @@ from pipeline.engine.ensemble import Ensemble
 from pipeline.engine.job import Job, Member, Outcome, Recipe
 from pipeline.engine.networks import Weights
 from pipeline.engine.tabular_network import Tabular
+from pipeline.engine.workers import Workers
 from pipeline.errors import DivergedError
 from pipeline.evaluation.drift import profile_inputs
 from pipeline.fitting import defaults
@@ -19,7 +20,6 @@ from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.recipes import build_member, build_recipe, given_weights
 from pipeline.search.space import Values
 from pipeline.search.tuning import with_values
-from pipeline.search.workers import Workers
 from pipeline.serving.intervals import Intervals
 from pipeline.serving.model import Model
 from pipeline.settings import Settings

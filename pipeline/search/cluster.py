@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
@@ -11,38 +10,45 @@ import ray
 from ray import cloudpickle
 
 from pipeline.engine.custom_network import Custom
-from pipeline.engine.dispatch import Progress, train
+from pipeline.engine.dispatch import Progress
 from pipeline.engine.job import Dataset, Job, Outcome
+from pipeline.engine.workers import GpuError, Pending, choose_device, train_on
 from pipeline.errors import PipelineError
 from pipeline.search.ray_session import first_line
-from pipeline.search.workers import Pending, choose_device
 
 
 class Cluster:
     """Made and closed while Ray is connected."""
 
     def __init__(self, dataset: Dataset, device: str) -> None:
-        self.device = cluster_device(device)
-        on_gpu = self.device == "cuda"
-        self.slots = max(1, int(ray.cluster_resources().get("GPU" if on_gpu else "CPU", 0)))
+        self._wanted = device if count("GPU") else "cpu"
+        self.device = "cpu" if self._wanted == "cpu" else "cuda"
+        self.slots = max(1, count("CPU" if self.device == "cpu" else "GPU"))
         self._dataset = ray.put(dataset)
-        self._task = ray.remote(num_cpus=1, num_gpus=int(on_gpu), max_calls=0)(train)
+        self._tasks = {
+            "cpu": ray.remote(num_cpus=1)(train_on),
+            # A worker gives its GPU's memory back only by exiting, so it takes one job.
+            "cuda": ray.remote(num_cpus=1, num_gpus=1, max_calls=1)(train_on),
+        }
         self._submitted: list[ray.ObjectRef] = []
 
     def submit(self, job: Job) -> Pending:
-        network = job.recipe.network
+        network, task = job.recipe.network, self._tasks[choose_device(self._wanted, job)]
         with _by_value(_own_modules(network) if isinstance(network, Custom) else []):
-            reference = self._task.remote(self._dataset, replace(job, device=self.device))
+            reference = task.remote(self._wanted, self._dataset, job)
         self._submitted.append(reference)
 
         def wait(progress: Progress) -> list[Outcome]:
             try:
-                outcomes = ray.get(reference)
+                self.device, outcomes = ray.get(reference)
             except ray.exceptions.RayError as error:
+                cause = getattr(error, "cause", error)
+                if isinstance(cause, GpuError):
+                    raise cause from None
                 raise PipelineError(
-                    f"a Ray task failed ({first_line(getattr(error, 'cause', error))}). Check that "
-                    "every node is up and has torch, NumPy and any package that --model needs, "
-                    "then run the same command again: finished trials are kept."
+                    f"a Ray task failed ({first_line(cause)}). Check that every node is up and has "
+                    "torch, NumPy and any package that --model needs, then run the same command "
+                    "again: finished trials are kept."
                 ) from error
             self._submitted.remove(reference)
             progress(1.0)
@@ -56,8 +62,9 @@ class Cluster:
                 ray.cancel(reference)
 
 
-def cluster_device(wanted: str) -> str:
-    return choose_device(wanted, ray.cluster_resources().get("GPU", 0) > 0)
+def count(resource: str) -> int:
+    """How many of a "CPU" or a "GPU" the cluster has."""
+    return int(ray.cluster_resources().get(resource, 0))
 
 
 def _own_modules(network: Custom) -> list[ModuleType]:

@@ -1,18 +1,12 @@
 """The connection to Ray: to a cluster that is running, or to one started here."""
 
-import atexit
 import logging
-import secrets
 import signal
-import site
 import socket
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 import ray
@@ -21,7 +15,7 @@ import pipeline
 from pipeline.environment import environment
 from pipeline.errors import PipelineError
 from pipeline.redaction import redact
-from pipeline.search.workers import ON_LOOPBACK
+from pipeline.search.ray_head import quiet_head
 
 CONNECT_SECONDS = 4
 
@@ -71,31 +65,6 @@ def _knock(address: str) -> None:
         if not (parts.hostname and parts.port):
             raise ValueError("it names no host and port")
         socket.create_connection((parts.hostname, parts.port), CONNECT_SECONDS).close()
-
-
-def quiet_head() -> dict[str, str]:
-    """Variables for starting a head node that calls nobody.
-
-    Even with usage statistics off, it asks the metadata services of three clouds where it is
-    running, unless its home folder describes the cluster.
-    """
-    return ON_LOOPBACK | {
-        "HOME": _home().name,
-        "PYTHONUSERBASE": site.getuserbase(),
-        "RAY_USAGE_STATS_ENABLED": "0",
-    }
-
-
-@cache  # Ray reads the token once a process
-def _home() -> TemporaryDirectory[str]:
-    home = TemporaryDirectory(prefix="pipeline-ray-")
-    atexit.register(home.cleanup)
-    Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
-    token = Path(home.name, ".ray", "auth_token")  # or Ray would make one, and announce it
-    token.parent.mkdir(mode=0o700)
-    token.touch(mode=0o600)
-    token.write_text(secrets.token_hex())
-    return home
 
 
 @contextmanager

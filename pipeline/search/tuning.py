@@ -9,6 +9,7 @@ from typing import Any
 from pipeline.engine.dispatch import Progress, largest_cohort
 from pipeline.engine.job import Job
 from pipeline.engine.networks import Weights
+from pipeline.engine.workers import Workers
 from pipeline.errors import DivergedError
 from pipeline.fitting import defaults
 from pipeline.fitting.diagnosis import cure
@@ -17,7 +18,6 @@ from pipeline.fitting.recipes import build_member, build_recipe, given_weights
 from pipeline.search.space import Choice, Range, Space, Values
 from pipeline.search.study import Study, Trial
 from pipeline.search.waves import Search, TrialLog, run_search
-from pipeline.search.workers import Workers
 from pipeline.settings import SEARCHABLE, Settings
 from pipeline.tables.split import Fold, sample
 
@@ -104,7 +104,7 @@ def tune(
             for number, fold in enumerate(folds)
         ]
         halving = defaults.halving(resolved, epochs, epochs * recipe.steps_per_epoch(rows))
-        return Job(recipe, members, halving=halving, team=len(folds))
+        return Job(recipe, members, halving=halving, folds_per_trial=len(folds))
 
     def jobs(wave: list[Values]) -> list[tuple[Job, list[int]]]:
         cohorts: dict[str, list[int]] = {}

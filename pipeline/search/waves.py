@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pipeline.engine.dispatch import Progress
 from pipeline.engine.halving import Halving
 from pipeline.engine.job import Ending, Job, Outcome
+from pipeline.engine.workers import Pending, Workers
 from pipeline.search.space import Space, Values, beyond_edges, spread
 from pipeline.search.study import Asked, Study
-from pipeline.search.workers import Pending, Workers
 from pipeline.signals import uninterrupted
 
 

@@ -35,15 +35,15 @@ NETWORKS = {
 }
 
 
-def given(rows):
-    return NETWORKS["tabular"].given(torch.tensor(X[rows]), torch.tensor(Y[rows]), Loss())
+def prefitted(rows):
+    return NETWORKS["tabular"].prefitted(torch.tensor(X[rows]), torch.tensor(Y[rows]), Loss())
 
 
 def members(**shared):
     """Three that differ in rate, seed, rows and number of rows."""
     rows = [np.arange(40), np.arange(22, 60), np.arange(5, 42)]
     return [
-        Member(rows=own, validation=NO_ROWS, seed=seed, lr=lr, given=given(own), **shared)
+        Member(rows=own, validation=NO_ROWS, seed=seed, lr=lr, prefitted=prefitted(own), **shared)
         for own, seed, lr in zip(rows, [1, 2, 3], [0.002, 0.01, 0.005], strict=True)
     ]
 
@@ -67,7 +67,7 @@ def alone(recipe, member, optimizer, scheduler=None, each_step=False, loss=None)
     initial = recipe.network.initial(member.seed, member.frequency_scale)
     weights = {
         name: w.detach().double().requires_grad_(w.requires_grad)
-        for name, w in (initial | member.given).items()
+        for name, w in (initial | member.prefitted).items()
     }
     optimizer = optimizer([w for w in weights.values() if w.requires_grad], lr=member.lr)
     scheduler = scheduler and scheduler(optimizer)
@@ -258,10 +258,12 @@ def test_members_dealt_among_threads_end_as_they_do_on_one(optimizer, monkeypatc
     assert len(threads) > 1
 
 
-def test_a_team_is_pruned_and_reported_as_one():
+def test_a_trial_on_several_folds_is_pruned_and_reported_as_one():
     folds = [replace(each, validation=np.setdiff1d(np.arange(60), each.rows)) for each in members()]
     slow, fast = ([replace(each, lr=lr) for each in folds] for lr in (1e-6, 1e-2))
-    outcomes = train(DATA, Job(recipe(), slow + fast, halving=Halving(rungs=(12,)), team=3))
+    outcomes = train(
+        DATA, Job(recipe(), slow + fast, halving=Halving(rungs=(12,)), folds_per_trial=3)
+    )
     assert [outcome.ending for outcome in outcomes] == ["pruned", "complete"]
     apart = [outcome.score for outcome in train(DATA, Job(recipe(), fast))]
     assert outcomes[1].score == pytest.approx(np.mean(apart))

@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 import torch
 
+from pipeline.engine.workers import LocalWorkers
 from pipeline.evaluation.correcting import correct_trained
 from pipeline.fitting.prepared import prepare
 from pipeline.fitting.training import train_model
 from pipeline.search import tuning
 from pipeline.search.study import study_in_memory
 from pipeline.search.waves import TrialLog
-from pipeline.search.workers import Here
 from pipeline.settings import SCALERS, Settings
 from pipeline.tables.reading.reader import read_table
 from pipeline.tables.split import split_table
@@ -29,7 +29,7 @@ def everything_fitted(frame, settings, split, monkeypatch):
     # A row's values choose its side, so the sides are pinned while the values change.
     monkeypatch.setattr("pipeline.fitting.prepared.split_table", lambda *_: split)
     ready = prepare(read_table(frame, settings), settings)
-    workers, space = Here(ready.dataset, "cpu"), tuning.search_space(settings, {}, ready)
+    workers, space = LocalWorkers(ready.dataset, "cpu"), tuning.search_space(settings, {}, ready)
     tuned = tuning.tune(ready, settings, space, study_in_memory(), workers, TrialLog())
     model = correct_trained(ready, train_model(ready, settings, tuned.best.values, workers)).model
     return (
@@ -96,7 +96,7 @@ def test_a_target_that_only_the_group_predicts_shows_no_skill_under_group():
 
 def test_under_time_the_members_are_refitted_on_all_rows_before_the_test():
     ready, settings = prepared(table().iloc[:, ::-1], target="price", time="day", **QUICK)
-    trained = train_model(ready, replace(settings, folds=3), {}, Here(ready.dataset, "cpu"))
+    trained = train_model(ready, replace(settings, folds=3), {}, LocalWorkers(ready.dataset, "cpu"))
     assert [list(member.rows) for member in trained.members] == [list(range(240))] * 3
     assert len({member.seed for member in trained.members}) == 3
     assert list(trained.held_out) == list(range(192, 240))

@@ -5,12 +5,12 @@ import math
 import pytest
 from optuna.trial import TrialState
 
+from pipeline.engine.workers import LocalWorkers
 from pipeline.errors import DivergedError
 from pipeline.search import tuning
 from pipeline.search.space import Range, beyond_edges, spread
 from pipeline.search.study import own_study, study_in_memory
 from pipeline.search.waves import TrialLog
-from pipeline.search.workers import Here
 from tests import samples as tables
 from tests.search.records import finished, load_study
 
@@ -20,7 +20,7 @@ RATES = Range(1e-3, 0.3, extends=True)
 def search(study=None, rates=RATES, log=None, slots=1, **given):
     given = {"model": "linear", "optimizer": "sgd", "epochs": 16, "trials": 8, "folds": 1} | given
     prepared, settings = tables.prepared(tables.line(), **given)
-    workers = Here(prepared.dataset, "cpu")
+    workers = LocalWorkers(prepared.dataset, "cpu")
     workers.slots = slots
     space = {"lr": lambda values: rates}
     study = study or study_in_memory()

@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from pipeline.environment import environment
-from pipeline.search.workers import ON_LOOPBACK
+from pipeline.search.ray_head import ON_LOOPBACK
 from tests import samples as tables
 from tests.search.records import (
     all_runs,
@@ -78,7 +78,7 @@ def on_loopback():
 def nodes():
     from ray.cluster_utils import Cluster
 
-    from pipeline.search.ray_session import quiet_head
+    from pipeline.search.ray_head import quiet_head
 
     started = Cluster()
     try:
