@@ -22,11 +22,10 @@ WarmUp = Callable[[], None]
 def exporter() -> None:
     import torch
 
-    from pipeline.tracking.export import export_network
+    from pipeline.tracking.export import warm_up
 
     torch.set_num_threads(1)
-    with TemporaryDirectory() as folder:
-        export_network(torch.nn.Linear(2, 1), 2, Path(folder, "warm.pt2"))
+    warm_up()
 
 
 def figures() -> None:
@@ -70,8 +69,8 @@ def _start(warm_ups: Sequence[WarmUp]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    for warm_up in warm_ups:
-        warm_up()
+    for each in warm_ups:
+        each()
 
 
 def _end_with_parent() -> None:

@@ -15,13 +15,12 @@ from pipeline.commands.context import Context, do_now
 from pipeline.commands.handoff import SEEN, read_seen
 from pipeline.commands.record import Record, open_record
 from pipeline.errors import PipelineError
-from pipeline.serving.encoding import features
 from pipeline.serving.model import Model
 from pipeline.settings import Settings
 from pipeline.tables.identity import digest, hash_rows
 from pipeline.tables.seen import Seen, load_seen
 from pipeline.tables.table import Table
-from pipeline.tracking.export import export_network
+from pipeline.tracking.export import can_travel, export_model
 from pipeline.tracking.failures import StoreError
 from pipeline.tracking.location import locate_model
 from pipeline.tracking.package import load_model, log_model, save_model
@@ -61,15 +60,10 @@ class Publisher:
 
     def __init__(self, record: Record, model: Model, seen: Seen | None) -> None:
         self._record, self._model, self._seen = record, model, seen
-        self._archive = record.scratch / "model.pt2"
-        # A user's class may not exist in another process, and a loaded graph needs no tracing.
-        portable = all(
-            type(each).__module__.startswith("pipeline.") for each in model.network.modules()
-        )
-        errand = record.context.errand if portable else do_now
+        self._files = record.scratch / "exported"
+        errand = record.context.errand if can_travel(model) else do_now
         with record.context.timing("log"):
-            inputs = len(features(model.plan))
-            self._exported = errand(export_network, model.network, inputs, self._archive)
+            self._exported = errand(export_model, model, self._files)
 
     def log(self, tags: dict[str, Any]) -> str:
         """The seen rows go first, so that no model is ever without them."""
@@ -80,7 +74,7 @@ class Publisher:
                 self._seen.save(aside / SEEN)
                 record.run.log_folder(aside)
             self._exported()
-            save_model(self._model, folder, self._archive)
+            save_model(self._model, folder, self._files)
             uri = log_model(record.run, folder, record.result.params, tags)
         record.result.model_uri, record.result.model = uri, self._model
         record.summary.facts["Model"] = uri

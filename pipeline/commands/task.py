@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -28,7 +27,7 @@ from pipeline.tables.reading.reader import read_for_model, read_table
 from pipeline.tables.reading.sources import STANDARD_INPUT
 from pipeline.tables.seen import Seen
 from pipeline.tables.table import Table
-from pipeline.tracking.export import export_network
+from pipeline.tracking.export import check_exportable
 from pipeline.tracking.registry import check_name
 from pipeline.tracking.store import Store, open_store
 
@@ -218,8 +217,7 @@ def _check_network(request: Request, settings: Settings, prepared: Prepared) -> 
     if ":" in settings.model:
         recipe = build_recipe(resolved, prepared)
         untrained = assemble(prepared, recipe, [(0, recipe.network.initial(0, 1.0))])
-        with TemporaryDirectory() as folder:
-            export_network(untrained.network, len(prepared.features), Path(folder, "check.pt2"))
+        check_exportable(untrained)
 
 
 def _read(data: Any, settings: Settings) -> Table:

@@ -1,4 +1,4 @@
-"""The trained members, their scalers and the correction, as one ordinary module."""
+"""The trained members and their scalers, as one ordinary module."""
 
 import torch
 from torch import Tensor, nn
@@ -10,12 +10,10 @@ from pipeline.engine.scalers import TargetScale, scale_inputs
 
 
 class Ensemble(nn.Module):
-    """The encoded (row, feature) matrix in, (row, 1) in target units out."""
+    """The encoded (row, feature) matrix in, uncorrected (row,) in target units out."""
 
     shift: Tensor
     scale: Tensor
-    factor: Tensor
-    offset: Tensor
 
     def __init__(
         self, recipe: Recipe, target_scale: TargetScale, members: list[tuple[int, Weights]]
@@ -31,14 +29,12 @@ class Ensemble(nn.Module):
         self.target_scale = target_scale
         self.register_buffer("shift", torch.tensor(recipe.scaler.shift, dtype=torch.float32))
         self.register_buffer("scale", torch.tensor(recipe.scaler.scale, dtype=torch.float32))
-        self.register_buffer("factor", torch.tensor(1, dtype=torch.float64))
-        self.register_buffer("offset", torch.tensor(0, dtype=torch.float64))
         self.eval()
 
     def forward(self, matrix: Tensor) -> Tensor:
         x = scale_inputs(matrix, self.shift, self.scale)
         output = self.members(x).mean(0)
-        return (self.target_scale.undo(output) * self.factor + self.offset)[:, None]
+        return self.target_scale.undo(output)
 
 
 class _Stacked(nn.Module):

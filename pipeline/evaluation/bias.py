@@ -5,16 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-
-@dataclass(frozen=True)
-class Correction:
-    """`prediction * factor + offset`; one of the two is left neutral."""
-
-    factor: float = 1.0
-    offset: float = 0.0
-
-    def apply(self, prediction: np.ndarray) -> np.ndarray:
-        return prediction * self.factor + self.offset
+from pipeline.serving.correction import Correction
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,16 @@
 """Correcting a model's bias, and calibrating its intervals."""
 
-import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pipeline.errors import DivergedError, PipelineError
 from pipeline.evaluation import calibration
-from pipeline.evaluation.bias import Bias, Correction, estimate_bias
+from pipeline.evaluation.bias import Bias, estimate_bias
 from pipeline.evaluation.scores import score
 from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.training import Trained, predict_rows
+from pipeline.serving.correction import Correction
 from pipeline.serving.model import Model
 from pipeline.tables.split import sample
 
@@ -37,7 +37,7 @@ class Corrected:
 
     @property
     def correction(self) -> Correction:
-        return Correction(self.model.factor, self.model.offset)
+        return self.model.correction
 
 
 def correct_trained(prepared: Prepared, trained: Trained) -> Corrected:
@@ -103,8 +103,5 @@ def _correct(
     estimate = Estimate(source, len(actual), bias, model.log_target, applied, before, after)
     if not applied:
         return Corrected(model, estimate)
-    network = copy.deepcopy(model.network)
-    network.get_buffer("factor").fill_(bias.correction.factor)
-    network.get_buffer("offset").fill_(bias.correction.offset)
     facts = {**model.facts, "correction": source}
-    return Corrected(replace(model, network=network, facts=facts), estimate)
+    return Corrected(replace(model, correction=bias.correction, facts=facts), estimate)

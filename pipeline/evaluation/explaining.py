@@ -32,7 +32,7 @@ def coefficients(prepared: Prepared, trained: Trained, model: Model) -> Coeffici
     intercept = bias * target.scale + target.centre - weights @ (scaler.shift + prepared.centres)
     return Coefficients(
         {prepared.features[n].name: float(weights[n]) for n in prepared.in_table_order},
-        float(intercept + model.offset + np.log(model.factor)),
+        float(intercept + model.correction.offset + np.log(model.correction.factor)),
     )
 
 

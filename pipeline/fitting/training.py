@@ -22,6 +22,7 @@ from pipeline.search.space import Values
 from pipeline.search.tuning import with_values
 from pipeline.serving.intervals import Intervals
 from pipeline.serving.model import Model
+from pipeline.serving.runtimes import TorchNetwork
 from pipeline.settings import Settings
 from pipeline.tables.split import NO_ROWS, Fold
 
@@ -71,7 +72,8 @@ def assemble(prepared: Prepared, recipe: Recipe, members: list[tuple[int, Weight
     scale = prepared.dataset.target_scale
     facts = {"target_transform": "log" if scale.log else "none", "correction": "none"}
     no_intervals = Intervals(0.0, [], [], [], [])
-    return Model(prepared.columns.plan, Ensemble(recipe, scale, members), no_intervals, facts)
+    network = TorchNetwork(Ensemble(recipe, scale, members))
+    return Model(prepared.columns.plan, network, no_intervals, facts)
 
 
 def predict_rows(model: Model, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -10,11 +10,12 @@ from typing import Any
 
 import pandas as pd
 
-from .graph import read_network
+from .correction import Correction
 from .intervals import Intervals
 from .model import Model
+from .runtimes import StoredNetwork, load_pt2
 
-FORMAT = 1
+FORMAT = 2
 DATA = "data"  # the folder, within a model, of these two files
 DESCRIPTION = "model.json"
 ARCHIVE = "model.pt2"  # the name that mlflow.pytorch looks for
@@ -24,8 +25,14 @@ def read_model(data: Path) -> Model:
     stored = json.loads((data / DESCRIPTION).read_bytes())
     if stored["format"] > FORMAT:
         raise NotImplementedError(f"its format is {stored['format']}, and this reads {FORMAT}")
-    intervals = Intervals(**stored["intervals"])
-    return Model(stored["plan"], read_network(data / ARCHIVE), intervals, stored["facts"])
+    pt2 = (data / ARCHIVE).read_bytes()
+    if stored["format"] == 1:  # it kept the correction in two buffers of the network
+        buffer = load_pt2(pt2).get_buffer
+        correction = Correction(float(buffer("factor")), float(buffer("offset")))
+    else:
+        correction = Correction(**stored["correction"])
+    network, intervals = StoredNetwork(pt2, correction), Intervals(**stored["intervals"])
+    return Model(stored["plan"], network, intervals, stored["facts"], correction)
 
 
 @dataclass(frozen=True)

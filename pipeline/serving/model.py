@@ -8,34 +8,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
+from .correction import Correction
 from .encoding import Plan, encode
 from .intervals import Intervals
+from .runtimes import Network
 
 ROWS_AT_ONCE = 1024  # keeps a layer's activations in the cache
+NO_CORRECTION = Correction()
 
 
 @dataclass(frozen=True)
 class Model:
-    """A column plan, a network and its intervals.
-
-    The network maps the encoded (row, feature) matrix to (row, 1) in target units. Its last step
-    is the correction, `uncorrected * factor + offset`, from two scalar buffers of those names.
-    """
+    """The plan encodes the rows, the network predicts, and the correction removes its bias."""
 
     plan: Plan
-    network: torch.nn.Module
+    network: Network
     intervals: Intervals
     facts: dict[str, Any]  # plain JSON: how it was corrected and scored, and the inputs' profile
-
-    @property
-    def factor(self) -> float:
-        return float(self.network.get_buffer("factor"))
-
-    @property
-    def offset(self) -> float:
-        return float(self.network.get_buffer("offset"))
+    correction: Correction = NO_CORRECTION
 
     @property
     def log_target(self) -> bool:
@@ -52,15 +43,14 @@ class Model:
         return pd.DataFrame(columns, index=frame.index)
 
     def predict_encoded(self, matrix: np.ndarray) -> np.ndarray:
-        prediction = np.empty(len(matrix))
-        with torch.inference_mode():
-            for start in range(0, len(matrix), ROWS_AT_ONCE):
-                rows = slice(start, start + ROWS_AT_ONCE)
-                prediction[rows] = self.network(torch.from_numpy(matrix[rows])).numpy()[:, 0]
-        return prediction
+        uncorrected = np.empty(len(matrix))
+        for start in range(0, len(matrix), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            uncorrected[rows] = self.network(matrix[rows])
+        return self.correction.apply(uncorrected)
 
     def uncorrected(self, prediction: np.ndarray) -> np.ndarray:
-        return (prediction - self.offset) / self.factor
+        return self.correction.undo(prediction)
 
     def interval_scale(self, prediction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What a width follows, and its unit. A log target's errors are relative."""

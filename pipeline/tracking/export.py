@@ -2,26 +2,66 @@
 
 import copy
 import io
-import zipfile
 from contextlib import redirect_stderr
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from pipeline.errors import PipelineError
-from pipeline.serving.graph import WEIGHTS, read_records, weight_entries
+from pipeline.serving.correction import Correction
+from pipeline.serving.encoding import features
+from pipeline.serving.loader import ARCHIVE
+from pipeline.serving.model import Model
+from pipeline.serving.runtimes import StoredNetwork, TorchNetwork, load_pt2
 from pipeline.tracking.quiet import quietly
 
 EXAMPLE_ROWS = 3  # an example of one row would fix the batch size
 
 
-def export_network(network: nn.Module, inputs: int, path: Path) -> None:
-    """Save a network from float32 (row, `inputs`) to (row, 1), for any number of rows."""
-    if isinstance(network, torch.fx.GraphModule) and "archive" in network.meta:
-        path.write_bytes(_with_weights(network.meta["archive"], network))
-    else:
-        path.write_bytes(_export(_standalone(network), inputs))
+def export_model(model: Model, folder: Path) -> str:
+    """Write the network's files into the folder, and name the runtime that will serve them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / ARCHIVE).write_bytes(_export(_corrected(model), len(features(model.plan))))
+    return "torch"
+
+
+def check_exportable(model: Model) -> None:
+    """Refuse a user's network that could not be saved, before any time goes into training it."""
+    _export(_corrected(model), len(features(model.plan)))
+
+
+def can_travel(model: Model) -> bool:
+    """Whether another process can unpickle it. A user's class may not exist there."""
+    if not isinstance(model.network, TorchNetwork):
+        return True
+    classes = map(type, model.network.module.modules())
+    return all(each.__module__.startswith("pipeline.") for each in classes)
+
+
+def warm_up() -> None:
+    """Pay for the imports that a first export needs."""
+    _export(nn.Linear(2, 1), 2)
+
+
+class _Corrected(nn.Module):
+    """What the files hold: the encoded (row, feature) matrix in, corrected (row, 1) out."""
+
+    def __init__(self, network: nn.Module, old: Correction, new: Correction) -> None:
+        """`old` is the correction that `network` already makes."""
+        super().__init__()
+        self.network, self.old, self.new = network, old, new
+
+    def forward(self, matrix: Tensor) -> Tensor:
+        return self.new.apply(self.old.undo(self.network(matrix).flatten()))[:, None]
+
+
+def _corrected(model: Model) -> nn.Module:
+    network = model.network
+    if isinstance(network, StoredNetwork):
+        return _Corrected(load_pt2(network.pt2), network.correction, model.correction)
+    assert isinstance(network, TorchNetwork)
+    return _Corrected(_standalone(network.module), Correction(), model.correction)
 
 
 def _standalone(network: nn.Module) -> nn.Module:
@@ -62,16 +102,3 @@ def _clean(module: torch.fx.GraphModule) -> None:
         if node.target is torch.ops.aten._assert_tensor_metadata.default:
             module.graph.erase_node(node)
     module.recompile()
-
-
-def _with_weights(archive: bytes, network: nn.Module) -> bytes:
-    """The archive that a network came from, with the values that it has now: nothing is traced."""
-    records = read_records(archive)
-    entries = weight_entries(records)
-    for name, tensor in network.state_dict().items():
-        records[WEIGHTS + entries[name]["path_name"]] = tensor.cpu().numpy().tobytes()
-    written = io.BytesIO()
-    with zipfile.ZipFile(written, "w") as opened:
-        for name, record in records.items():
-            opened.writestr(f"archive/{name}", record)
-    return written.getvalue()

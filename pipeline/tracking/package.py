@@ -22,10 +22,9 @@ import torch
 import yaml
 
 from pipeline.errors import PipelineError
-from pipeline.serving.encoding import features
-from pipeline.serving.loader import ARCHIVE, DATA, DESCRIPTION, FORMAT, read_model
+from pipeline.serving.loader import DATA, DESCRIPTION, FORMAT, read_model
 from pipeline.serving.model import Model
-from pipeline.tracking.export import export_network
+from pipeline.tracking.export import export_model
 from pipeline.tracking.failures import StoreError
 from pipeline.tracking.quiet import quietly
 
@@ -35,19 +34,19 @@ if TYPE_CHECKING:
 REQUIRED = ("mlflow", "numpy", "pandas", "torch")
 
 
-def save_model(model: Model, folder: Path, archive: Path | None = None) -> None:
-    """Write a complete MLflow model. `archive` is its network, if that is already exported."""
+def save_model(model: Model, folder: Path, exported: Path | None = None) -> None:
+    """Write a complete MLflow model. `exported` is the folder that `export_model` has filled."""
     data = folder / DATA
-    data.mkdir(parents=True, exist_ok=True)
-    if archive:
-        shutil.copyfile(archive, data / ARCHIVE)
+    if exported:
+        shutil.copytree(exported, data, dirs_exist_ok=True)
     else:
-        export_network(model.network, len(features(model.plan)), data / ARCHIVE)
+        export_model(model, data)
     stored = {
         "format": FORMAT,
         "plan": model.plan,
         "intervals": asdict(model.intervals),
         "facts": model.facts,
+        "correction": asdict(model.correction),
     }
     (data / DESCRIPTION).write_text(json.dumps(stored))
     _write_requirements(folder)

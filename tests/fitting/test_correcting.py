@@ -32,12 +32,12 @@ def test_the_estimate_matches_a_hand_calculation():
 def test_the_models_own_bias_is_removed_on_the_test_rows(mode):
     corrected, scored = fit(line(1000), **UNCONVERGED, correction=mode)
     assert corrected.estimate.source == (mode or "out-of-fold")
-    assert corrected.model.offset > 5 and abs(scored.own.mean_residual) < 0.15
+    assert corrected.model.correction.offset > 5 and abs(scored.own.mean_residual) < 0.15
 
 
 def test_none_measures_the_bias_and_leaves_it():
     corrected, scored = fit(line(1000), **UNCONVERGED, correction="none")
-    assert corrected.model.offset == 0
+    assert corrected.model.correction.offset == 0
     assert corrected.estimate.bias.correction.offset == pytest.approx(
         scored.own.mean_residual, 0.05
     )
@@ -51,7 +51,7 @@ def test_a_bias_in_the_labels_takes_trusted_rows_and_a_new_correction_replaces_t
     np.testing.assert_allclose(right.predict(GRID), TRUTH, atol=0.03)
     np.testing.assert_allclose(own.predict(GRID), TRUTH + 4, atol=0.03)
     moved = right.predict(GRID, 0.9) - own.predict(GRID, 0.9)
-    np.testing.assert_allclose(moved, right.offset - own.offset, atol=1e-6)
+    np.testing.assert_allclose(moved, right.correction.offset - own.correction.offset, atol=1e-6)
 
 
 def test_a_trend_in_the_residuals_is_found_only_where_there_is_one():
@@ -65,7 +65,9 @@ def test_a_log_target_is_undone_with_the_factor_that_theory_gives():
     frame = line(20_000, noise=0.5)
     model = fit(frame.assign(y=np.exp(frame["y"])), **QUICK, target_transform="log")[0].model
     lognormal_mean = np.exp(0.5**2 / 2)
-    assert (model.factor, model.offset) == pytest.approx((lognormal_mean, 0), abs=0.02)
+    assert (model.correction.factor, model.correction.offset) == pytest.approx(
+        (lognormal_mean, 0), abs=0.02
+    )
     np.testing.assert_allclose(model.predict(GRID), lognormal_mean * np.exp(TRUTH), rtol=0.04)
 
 

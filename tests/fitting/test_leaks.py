@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 from pipeline.engine.workers import LocalWorkers
 from pipeline.evaluation.correcting import correct_trained
@@ -37,7 +36,8 @@ def everything_fitted(frame, settings, split, monkeypatch):
         model.plan,
         model.intervals,
         model.facts,
-        {name: torch.as_tensor(each).tolist() for name, each in model.network.state_dict().items()},
+        model.correction,
+        {name: each.tolist() for name, each in model.network.module.state_dict().items()},
     )
 
 
