@@ -14,7 +14,7 @@ _CODE = re.compile(r"-(9+|[1-9]00+)|999+")
 SERIAL_DATES = (20_000, 60_000)  # 1954 to 2064
 
 
-def suspicions(name: str, values: np.ndarray, target: np.ndarray | None) -> Iterator[str]:
+def column_warnings(name: str, values: np.ndarray, target: np.ndarray | None) -> Iterator[str]:
     """`target` is None for the target itself."""
     present = values[~np.isnan(values)]
     if not len(present):

@@ -19,7 +19,7 @@ from pipeline.serving.encoding import (
     microseconds,
 )
 from pipeline.settings import Settings
-from pipeline.tables.column_warnings import code_notes, missing_code, suspicions
+from pipeline.tables.column_warnings import code_notes, column_warnings, missing_code
 from pipeline.tables.limits import MAX_FEATURES
 from pipeline.tables.names import bare, quoted, require_names
 from pipeline.tables.reading.inference import reading_of
@@ -42,7 +42,7 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedColumn:
     column: Column
     facts: dict[str, Any]
     useless: str | None  # why it should be left out, unless the user keeps it
@@ -73,7 +73,9 @@ def plan_columns(table: Table, rows: np.ndarray, settings: Settings) -> Columns:
             notes.append(f"{quoted(name)} {table.notes[name]}")
         if not reason and fitted.column["kind"] == "number":
             codes[name] = missing_code(cells.to_numpy())
-            notes += suspicions(name, cells.to_numpy(), None if name == table.target else target)
+            notes += column_warnings(
+                name, cells.to_numpy(), None if name == table.target else target
+            )
         use = f"left out: {reason}" if reason else "target" if name == table.target else "input"
         described.append(_describe(fitted, use, cells))
     left_out |= {name: "empty" for name in table.empty if not is_unnamed(name)}
@@ -110,7 +112,9 @@ def _reading(table: Table, name: str) -> Reading:
     return table.readings.get(name) or reading_of(kind, [])
 
 
-def _fit(name: str, cells: pd.Series, reading: Reading, categorical: bool, kept: bool) -> Fitted:
+def _fit(
+    name: str, cells: pd.Series, reading: Reading, categorical: bool, kept: bool
+) -> FittedColumn:
     if reading["type"] not in ("number", "date"):
         return _fit_category(name, cells, reading, kept)
     values = microseconds(cells.to_numpy()) if reading["type"] == "date" else cells.to_numpy()
@@ -119,7 +123,7 @@ def _fit(name: str, cells: pd.Series, reading: Reading, categorical: bool, kept:
     return _fit_quantity(name, values, reading)
 
 
-def _fit_quantity(name: str, values: np.ndarray, reading: Reading) -> Fitted:
+def _fit_quantity(name: str, values: np.ndarray, reading: Reading) -> FittedColumn:
     ordered = np.sort(values[~np.isnan(values)])
     steps = np.diff(ordered)
     steps = steps[steps > 0]
@@ -134,12 +138,12 @@ def _fit_quantity(name: str, values: np.ndarray, reading: Reading) -> Fitted:
     if column["kind"] == "date":
         column["cycles"] = [cycle for cycle in CYCLES if _shows(cycle, ordered, steps)]
     if not len(ordered):
-        return Fitted(column, {"distinct": 0}, "empty")
+        return FittedColumn(column, {"distinct": 0}, "empty")
     ends = ordered[[0, -1]].tolist()
     if column["kind"] == "date":
         ends = [level_of(end, reading).removesuffix(".000000") for end in ends]
     facts = {"distinct": len(steps) + 1, "lowest": ends[0], "highest": ends[1]}
-    return Fitted(column, facts, None if len(steps) or column["gap_flag"] else "constant")
+    return FittedColumn(column, facts, None if len(steps) or column["gap_flag"] else "constant")
 
 
 def _shows(cycle: str, ordered: np.ndarray, steps: np.ndarray) -> bool:
@@ -151,7 +155,7 @@ def _shows(cycle: str, ordered: np.ndarray, steps: np.ndarray) -> bool:
     )
 
 
-def _fit_category(name: str, cells: pd.Series, reading: Reading, kept: bool) -> Fitted:
+def _fit_category(name: str, cells: pd.Series, reading: Reading, kept: bool) -> FittedColumn:
     counts = cells.value_counts()
     counts = counts[counts > 0]
     common = counts[counts >= MIN_LEVEL_ROWS]
@@ -172,7 +176,7 @@ def _fit_category(name: str, cells: pd.Series, reading: Reading, kept: bool) -> 
     elif common.empty:
         rare = f"no value occurs {MIN_LEVEL_ROWS} times"
         useless = "every value is different" if counts.max() == 1 else rare
-    return Fitted(column, {"distinct": len(counts)}, useless)
+    return FittedColumn(column, {"distinct": len(counts)}, useless)
 
 
 def _is_index(name: str, cells: pd.Series, rows_read: int) -> bool:
@@ -189,7 +193,7 @@ def _alphabetical(column: Column) -> tuple[list[Any], str]:
     return [int(part) if at % 2 else part for at, part in enumerate(parts)], column["name"]
 
 
-def _describe(fitted: Fitted, use: str, cells: pd.Series) -> dict[str, Any]:
+def _describe(fitted: FittedColumn, use: str, cells: pd.Series) -> dict[str, Any]:
     column, reading = fitted.column, fitted.column["reading"]
     conventions = {"comma": "decimal comma", "dmy": "day first", "mdy": "month first"}
     details: list[object] = [

@@ -16,14 +16,14 @@ from pipeline.errors import PipelineError
 from pipeline.serving.encoding import Plan
 from pipeline.settings import Settings
 from pipeline.tables.names import quoted, require_names
-from pipeline.tables.reading.batches import Batch, Source, checked_batches
+from pipeline.tables.reading.batches import CellBatch, RawTable, checked_batches
 from pipeline.tables.reading.cells import as_text
 from pipeline.tables.reading.parsing import OPTIONS, Parsed, Parser
 from pipeline.tables.reading.reader import parser_for_model
 from pipeline.tables.reading.sources import STANDARD_INPUT, Input, open_source
 from pipeline.tables.writing import write_file, write_stream
 
-WITNESSES = 200  # rows
+ROWS_SAMPLED = 200  # rows
 
 
 def write_predictions(
@@ -41,7 +41,7 @@ def write_predictions(
         raise PipelineError(f"--output {quoted(output)} is the input. Name another file.")
     written = 0
 
-    def results(opened: Source) -> Iterator[pa.RecordBatch]:
+    def results(opened: RawTable) -> Iterator[pa.RecordBatch]:
         nonlocal written
         for batch, predicted in _predicted(_inputs(opened, plan, settings), predict, threads):
             columns = _carried(opened, batch, list(predicted.columns)) if carry else {}
@@ -59,12 +59,12 @@ def write_predictions(
 
 
 def _predicted(
-    batches: Iterator[tuple[Batch, pd.DataFrame]],
+    batches: Iterator[tuple[CellBatch, pd.DataFrame]],
     predict: Callable[[pd.DataFrame], pd.DataFrame],
     threads: int,
-) -> Iterator[tuple[Batch, pd.DataFrame]]:
+) -> Iterator[tuple[CellBatch, pd.DataFrame]]:
     """In order, while the next few are read. The pool's own `map` would read them all first."""
-    pending: deque[tuple[Batch, Future[pd.DataFrame]]] = deque()
+    pending: deque[tuple[CellBatch, Future[pd.DataFrame]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for batch, inputs in batches:
             pending.append((batch, pool.submit(predict, inputs)))
@@ -84,7 +84,9 @@ def _is_same_file(source: Input, output: Path) -> bool:
     return False
 
 
-def _inputs(source: Source, plan: Plan, settings: Settings) -> Iterator[tuple[Batch, pd.DataFrame]]:
+def _inputs(
+    source: RawTable, plan: Plan, settings: Settings
+) -> Iterator[tuple[CellBatch, pd.DataFrame]]:
     """Each batch, with the model's columns parsed. What one batch settles holds for the next."""
     found = require_names([column["name"] for column in plan["columns"]], source.names, source.name)
     renamed = {theirs: ours for ours, theirs in found.items()}
@@ -96,8 +98,8 @@ def _inputs(source: Source, plan: Plan, settings: Settings) -> Iterator[tuple[Ba
         for name, cells in zip(names, batch, strict=True):
             # The first cells of the other columns may show the decimal mark or the order of dates.
             if name in found or not parser.rows_before:
-                columns[name] = parser.gatherer(name)
-                columns[name].add(cells if name in found else cells[:WITNESSES])
+                columns[name] = parser.new_buffer(name)
+                columns[name].add(cells if name in found else cells[:ROWS_SAMPLED])
         parsed = parser.parse(columns)
         for name in found:
             _require_steady(parser, name, parsed[name], assumed)
@@ -118,7 +120,7 @@ def _require_steady(parser: Parser, name: str, column: Parsed, assumed: dict[str
         assumed[name] = convention
 
 
-def _carried(source: Source, batch: Batch, added: list[str]) -> dict[str, pa.Array]:
+def _carried(source: RawTable, batch: CellBatch, added: list[str]) -> dict[str, pa.Array]:
     columns = {}
     for name, cells in zip(source.names, batch, strict=True):
         free = name

@@ -24,6 +24,7 @@ class Table:
     readings: dict[str, Reading] = field(default_factory=dict)  # how each column was spelt
     notes: dict[str, str] = field(default_factory=dict)  # by column: what a user should check
     empty: tuple[str, ...] = ()  # columns with no values, which the frame lacks
+    encoding: str | None = None  # of a text file that is not UTF-8
 
     def column(self, typed: str) -> str:
         """The column that a user means, whatever its case and spaces."""

@@ -15,19 +15,19 @@ from pipeline.errors import PipelineError
 from pipeline.serving.encoding import label
 from pipeline.tables.names import quoted
 from pipeline.tables.reading.cells import as_text, from_objects
-from pipeline.tables.reading.layout import is_blank
+from pipeline.tables.reading.layout import LayoutError, is_blank
 
-Batch = list[pa.Array]  # one array a column
+CellBatch = list[pa.Array]  # one array a column
 
 CELLS_AT_ONCE = 500_000
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|(sum|summe|gesamt|average|mean):?")
 
 
 @dataclass(frozen=True)
-class Source:
+class RawTable:
     name: str
     names: list[str]
-    batches: Iterator[Batch]
+    batches: Iterator[CellBatch]
     rows: int = 0  # roughly, or 0 where only reading would tell
     separator: str | None = None
     has_lines: bool = False  # which --skip-lines can leave out
@@ -38,13 +38,13 @@ def rows_at_once(width: int) -> int:
     return max(CELLS_AT_ONCE // max(width, 1), 1000)
 
 
-def batched(rows: Iterable[Sequence[Any]], width: int) -> Iterator[Batch]:
+def batched(rows: Iterable[Sequence[Any]], width: int) -> Iterator[CellBatch]:
     rows = iter(rows)
     while some := list(islice(rows, rows_at_once(width))):
         yield [from_objects(cells) for cells in zip(*some, strict=True)]
 
 
-def read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+def read_ahead(batches: Iterator[CellBatch]) -> Iterator[CellBatch]:
     """Arrow splits the next batch on another core while this one is converted."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, batches, None)
@@ -53,9 +53,9 @@ def read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
             yield batch
 
 
-def without_blank_end(batches: Iterable[Batch]) -> Iterator[Batch]:
+def without_blank_end(batches: Iterable[CellBatch]) -> Iterator[CellBatch]:
     """Drop the bare separators that spreadsheets leave below a table, if there is a table."""
-    blanks: list[Batch] = []
+    blanks: list[CellBatch] = []
     started = False
     for batch in batches:
         if end := _filled_rows(batch):
@@ -68,7 +68,7 @@ def without_blank_end(batches: Iterable[Batch]) -> Iterator[Batch]:
         yield from blanks
 
 
-def checked_batches(source: Source, levels: Collection[str] = ()) -> Iterator[Batch]:
+def checked_batches(source: RawTable, levels: Collection[str] = ()) -> Iterator[CellBatch]:
     """Refuse a table with no rows, or with a total below. `levels` are known categories."""
     last = next(source.batches, None)
     if not last or not len(last[0]):
@@ -77,14 +77,14 @@ def checked_batches(source: Source, levels: Collection[str] = ()) -> Iterator[Ba
         yield last
         last = batch
     if source.has_lines and (total := _total_word(last)) and label(total) not in levels:
-        raise PipelineError(
+        raise LayoutError(
             f"the last row of {source.name} looks like a total ({quoted(total)}), not data. "
             "Leave it out with --skip-lines=-1."
         )
     yield last
 
 
-def _filled_rows(batch: Batch) -> int:
+def _filled_rows(batch: CellBatch) -> int:
     """The number of rows up to the last that holds anything."""
     rows = len(batch[0])
     if not rows or len(batch) == 1 or not all(is_blank(cells[-1].as_py()) for cells in batch):
@@ -98,7 +98,7 @@ def _are_filled(cells: pa.Array) -> np.ndarray:
     return filled.fill_null(False).to_numpy(zero_copy_only=False)
 
 
-def _total_word(batch: Batch) -> str | None:
+def _total_word(batch: CellBatch) -> str | None:
     """The last row's first cell, if it is a word for a total and no category of its column."""
     for cells in batch:
         last = cells[-1].as_py()

@@ -23,7 +23,7 @@ MANY_SPELLINGS = 500  # in a batch: too many to read one by one for the sake of 
 
 
 @dataclass
-class Gathered:
+class ColumnBuffer:
     """`type` is that of the plain cells. Set it to "text" beforehand to interpret nothing."""
 
     type: str | None = None

@@ -19,12 +19,19 @@ from pipeline.errors import PipelineError
 from pipeline.settings import Settings
 from pipeline.tables.limits import require_columns
 from pipeline.tables.names import quoted
-from pipeline.tables.reading.batches import Batch, Source, batched, read_ahead, without_blank_end
+from pipeline.tables.reading.batches import (
+    CellBatch,
+    RawTable,
+    batched,
+    read_ahead,
+    without_blank_end,
+)
 from pipeline.tables.reading.cells import bytes_of
 from pipeline.tables.reading.layout import (
     SAMPLE_LINES,
     Layout,
-    Line,
+    LayoutError,
+    NumberedRow,
     find_header,
     find_layout,
     is_blank,
@@ -47,15 +54,15 @@ class Dialect:
     separator: str
     padded: bool  # spaces may stand between a separator and a quote
 
-    def split(self, text: Iterable[str], settings: Settings) -> Iterator[Line]:
+    def split(self, text: Iterable[str], settings: Settings) -> Iterator[NumberedRow]:
         """The lines from the header on, but for empty ones and those that the user skips."""
         lines = dropwhile(lambda line: line.number < (settings.header or 0), self._lines(text))
         return without_skipped(lines, settings.skip_lines)
 
-    def sample(self, head: list[str], settings: Settings) -> list[Line]:
+    def sample(self, head: list[str], settings: Settings) -> list[NumberedRow]:
         return list(islice(self.split(head, settings), SAMPLE_LINES))
 
-    def _lines(self, text: Iterable[str]) -> Iterator[Line]:
+    def _lines(self, text: Iterable[str]) -> Iterator[NumberedRow]:
         delimiter = self.separator
         if delimiter == " ":
             text = (line.replace("\t", " ").strip() + "\n" for line in text)
@@ -66,13 +73,13 @@ class Dialect:
         number = 1
         for cells in reader:
             if cells and (len(cells) > 1 or not cells[0].isspace()):
-                yield Line(number, cells)
+                yield NumberedRow(number, cells)
             number = reader.line_num + 1
 
 
 def read_delimited(
     table: str, file: TextFile, wanted: Collection[str], settings: Settings
-) -> Source:
+) -> RawTable:
     with file.open_text() as text:
         head = list(islice(text, (settings.header or 0) + FEWEST_LINES))
         head += text.readlines(SAMPLE_LETTERS)
@@ -82,7 +89,7 @@ def read_delimited(
     checked = (_require_closed_quotes(table, batch, dialect) for batch in batches)
     rows = file.path.stat().st_size * len(head) // len("".join(head).encode(file.encoding))
     filled = without_blank_end(checked)
-    return Source(table, layout.names, filled, rows, dialect.separator, has_lines=True)
+    return RawTable(table, layout.names, filled, rows, dialect.separator, has_lines=True)
 
 
 def _find_dialect(
@@ -122,7 +129,7 @@ def _find_dialect(
 
 def _batches(
     table: str, file: TextFile, dialect: Dialect, layout: Layout, settings: Settings
-) -> Iterator[Batch]:
+) -> Iterator[CellBatch]:
     done = 0
     skips_data = any(not 0 <= line < layout.first_line for line in settings.skip_lines)
     if file.is_utf8 and not dialect.padded and not skips_data:
@@ -136,7 +143,7 @@ def _batches(
         yield from batched(islice(rows, done, None), len(layout.names))
 
 
-def _regular_batches(file: TextFile, dialect: Dialect, layout: Layout) -> Iterator[Batch]:
+def _regular_batches(file: TextFile, dialect: Dialect, layout: Layout) -> Iterator[CellBatch]:
     keys = [str(at) for at in range(len(layout.names))]
     # Arrow's threads may still be reading ahead when we stop, so the file is left for it to close.
     reader = pyarrow.csv.open_csv(
@@ -162,7 +169,7 @@ def _regular_batches(file: TextFile, dialect: Dialect, layout: Layout) -> Iterat
             yield batch.columns
 
 
-def _rows(table: str, lines: Iterable[Line], layout: Layout) -> Iterator[Sequence[str]]:
+def _rows(table: str, lines: Iterable[NumberedRow], layout: Layout) -> Iterator[Sequence[str]]:
     width = len(layout.names)
     for line in lines:
         cells = line.cells
@@ -177,14 +184,14 @@ def _rows(table: str, lines: Iterable[Line], layout: Layout) -> Iterator[Sequenc
         elif len(cells) < width and not any(layout.names[len(cells) :]):
             yield [*cells, *[""] * (width - len(cells))]
         else:
-            raise PipelineError(
+            raise LayoutError(
                 f"line {line.number} of {table} has {len(cells)} cell{'s' * (len(cells) > 1)}, "
                 f"where the header has {width}. Check its quotes and the --separator, or leave it "
                 f"out with --skip-lines {line.number}."
             )
 
 
-def _require_closed_quotes(table: str, batch: Batch, dialect: Dialect) -> Batch:
+def _require_closed_quotes(table: str, batch: CellBatch, dialect: Dialect) -> CellBatch:
     """A stray quote makes one cell of the rows that follow it, and no parser objects."""
     for cells in batch:
         if bytes_of(cells).min(initial=255) > ord("\r"):  # no line break, found at a glance

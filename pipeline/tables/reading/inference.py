@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pipeline.serving.encoding import BOOLEANS, CLOCK, CURRENCY, Cell, Reading, checksum, read_cell
 from pipeline.tables.names import quoted
 from pipeline.tables.reading.cells import labels
-from pipeline.tables.reading.column_buffer import Distinct, Gathered
+from pipeline.tables.reading.column_buffer import ColumnBuffer, Distinct
 
 SAMPLE = 100  # distinct cells that are enough to tell that a column is text
 ROWS_COUNTED = 100_000  # enough to tell whether a column has many values
@@ -32,7 +32,7 @@ def reading_of(kind: Any, missing: list[str], unit: str = "") -> Reading:
     return {"type": kind, "convention": None, "unit": unit, "missing": missing}
 
 
-def infer(column: Gathered, distinct: Distinct, missing: list[str], role: str) -> Guess:
+def infer(column: ColumnBuffer, distinct: Distinct, missing: list[str], role: str) -> Guess:
     """`role` is "target", "codes" for a column whose values name things, or "input"."""
     text = Guess(reading_of("text", missing))
     plain = column.type in ("number", "date")
@@ -58,7 +58,7 @@ def _are_booleans(distinct: Distinct, reading: Reading) -> bool:
     return found <= set(BOOLEANS) and bool(found - {"0", "1"}) and not grades
 
 
-def _try(reading: Reading, column: Gathered, distinct: Distinct, role: str) -> Guess | None:
+def _try(reading: Reading, column: ColumnBuffer, distinct: Distinct, role: str) -> Guess | None:
     """Read the column as numbers or dates, if enough of it is."""
     cells = distinct.read(reading)
     spelt, counts = distinct.cells.to_pylist(), distinct.counts.tolist()

@@ -8,8 +8,8 @@ from typing import Any
 from pipeline.errors import PipelineError
 from pipeline.settings import Settings
 from pipeline.tables.limits import require_columns
-from pipeline.tables.reading.batches import Source, batched
-from pipeline.tables.reading.layout import REMARKS, Line, without_skipped
+from pipeline.tables.reading.batches import RawTable, batched
+from pipeline.tables.reading.layout import REMARKS, NumberedRow, without_skipped
 from pipeline.tables.reading.textfile import TextFile
 
 _START = re.compile(r'(?:\s*(?:```|//|#).*\n)*\s*(\[\s*)?\{\s*["}]')
@@ -19,7 +19,7 @@ def is_json(file: TextFile) -> bool:
     return _start(file) is not None
 
 
-def read_records(table: str, file: TextFile, settings: Settings) -> Source:
+def read_records(table: str, file: TextFile, settings: Settings) -> RawTable:
     """Takes two passes, since any record may bring a new key."""
     keys: dict[str, None] = {}
     count = 0
@@ -33,7 +33,7 @@ def read_records(table: str, file: TextFile, settings: Settings) -> Source:
             'orient="records".'
         )
     rows = ([record.get(key) for key in keys] for record in _records(table, file, settings))
-    return Source(table, list(keys), batched(rows, len(keys)), count)
+    return RawTable(table, list(keys), batched(rows, len(keys)), count)
 
 
 def _start(file: TextFile) -> re.Match[str] | None:
@@ -45,10 +45,10 @@ def _records(table: str, file: TextFile, settings: Settings) -> Iterator[dict[st
     start = _start(file)
     with file.open_text() as text:
         if start and start[1]:
-            yield from _objects(table, Line(1, ["".join(_without_remarks(text))]))
+            yield from _objects(table, NumberedRow(1, ["".join(_without_remarks(text))]))
             return
         numbered = enumerate(_without_remarks(text), 1)
-        lines = (Line(number, [line]) for number, line in numbered if line.strip())
+        lines = (NumberedRow(number, [line]) for number, line in numbered if line.strip())
         for line in without_skipped(lines, settings.skip_lines):
             yield from _objects(table, line)
 
@@ -57,7 +57,7 @@ def _without_remarks(text: Iterable[str]) -> Iterator[str]:
     return ("\n" if line.lstrip().startswith(REMARKS) else line for line in text)
 
 
-def _objects(table: str, line: Line) -> list[dict[str, Any]]:
+def _objects(table: str, line: NumberedRow) -> list[dict[str, Any]]:
     number, fault = line.number, ""
     try:
         found = json.loads(line.cells[0].rstrip().removesuffix(","))

@@ -18,7 +18,11 @@ TITLE_LINES = 60  # the header is looked for among this many
 REMARKS = ("#", "//", "```")  # a comment, or the fence of a table copied from Markdown
 
 
-class Line(NamedTuple):
+class LayoutError(PipelineError):
+    """The rows were not found, and the advice is --sheet, --header or --skip-lines."""
+
+
+class NumberedRow(NamedTuple):
     number: int  # from 1, as an editor or a spreadsheet shows it
     cells: Sequence[Any]
 
@@ -33,13 +37,15 @@ def is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
-def is_remark(line: Line) -> bool:
+def is_remark(line: NumberedRow) -> bool:
     return str(line.cells[0]).lstrip().startswith(REMARKS)
 
 
-def without_skipped(lines: Iterable[Line], skipped: Collection[int]) -> Iterator[Line]:
+def without_skipped(
+    lines: Iterable[NumberedRow], skipped: Collection[int]
+) -> Iterator[NumberedRow]:
     """Negative numbers count back from the last line that holds anything."""
-    held: deque[Line] = deque()
+    held: deque[NumberedRow] = deque()
     from_end = -min([0, *skipped])
     for line in lines:
         if line.number in skipped or (from_end and all(map(is_blank, line.cells))):
@@ -50,7 +56,7 @@ def without_skipped(lines: Iterable[Line], skipped: Collection[int]) -> Iterator
     yield from (line for at, line in enumerate(held, -len(held)) if at not in skipped)
 
 
-def find_header(sample: Sequence[Line], wanted: Collection[str]) -> tuple[int, int]:
+def find_header(sample: Sequence[NumberedRow], wanted: Collection[str]) -> tuple[int, int]:
     """The likeliest header's place in the sample, and how many of the wanted names it has."""
     keys = set(map(bare, wanted))
     top = sample[:TITLE_LINES]
@@ -67,11 +73,11 @@ def find_header(sample: Sequence[Line], wanted: Collection[str]) -> tuple[int, i
 
 
 def find_layout(
-    table: str, sample: Sequence[Line], wanted: Collection[str], settings: Settings
+    table: str, sample: Sequence[NumberedRow], wanted: Collection[str], settings: Settings
 ) -> Layout:
     lines, sample = sample, [line for line in sample if not all(map(is_blank, line.cells))]
     if settings.header and (not sample or sample[0].number != settings.header):
-        raise PipelineError(f"line {settings.header} of {table} is empty. Check --header.")
+        raise LayoutError(f"line {settings.header} of {table} is empty. Check --header.")
     if not sample:
         raise PipelineError(f"{table} is empty. Check the export that made it.")
     if settings.header == 0:
@@ -89,14 +95,14 @@ def find_layout(
     names = _names(header, body)
     numeric = _numeric_places(body[1:] or body, len(names))
     if settings.header is None and _is_data(names, numeric, found):
-        raise PipelineError(
+        raise LayoutError(
             f"line {header.number} of {table} looks like data, not column names. Give --header 0 "
             f"to name the columns column_1, column_2, …, or --header {header.number} if it is "
             "the header."
         )
     if len(body) > 1 and (units := _units(body[0], numeric, settings)):
         shown = quoted(units[0])
-        raise PipelineError(
+        raise LayoutError(
             f"line {body[0].number} of {table} looks like a row of units ({shown}), not data. "
             f"Leave it out with --skip-lines {body[0].number}, or give --na-value {shown} if that "
             "means missing."
@@ -104,11 +110,11 @@ def find_layout(
     return Layout(names, below[0].number if below else lines[-1].number + 1)
 
 
-def _fits(line: Line, header: Line) -> bool:
+def _fits(line: NumberedRow, header: NumberedRow) -> bool:
     return len(line.cells) == len(header.cells)
 
 
-def _names(header: Line, body: Sequence[Line]) -> list[str]:
+def _names(header: NumberedRow, body: Sequence[NumberedRow]) -> list[str]:
     """One name for each cell of a row, where the header is short or long for a known reason."""
     names = ["" if is_blank(cell) else spell(cell) for cell in header.cells]
     widths = {len(line.cells) for line in body}
@@ -136,7 +142,7 @@ def _is_gap(cell: Any) -> bool:
     return fold(spell(cell)) in MISSING
 
 
-def _numeric_places(body: Sequence[Line], width: int) -> list[int]:
+def _numeric_places(body: Sequence[NumberedRow], width: int) -> list[int]:
     places = []
     for place, cells in enumerate(zip_longest(*(line.cells[:width] for line in body[:20]))):
         filled = [cell for cell in cells if not _is_gap(cell)]
@@ -155,7 +161,7 @@ def _is_data(names: list[str], numeric: list[int], wanted_found: int) -> bool:
     return wanted_found < (1 if numbered or years else 2)
 
 
-def _units(line: Line, numeric: list[int], settings: Settings) -> list[Any]:
+def _units(line: NumberedRow, numeric: list[int], settings: Settings) -> list[Any]:
     """The words that a line has above numbers, if it has no number there."""
     under_numbers = [line.cells[at] for at in numeric if at < len(line.cells)]
     codes = set(map(label, settings.na_value))

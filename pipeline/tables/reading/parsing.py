@@ -1,4 +1,4 @@
-"""Turns gathered columns into values, settling what is ambiguous or else refusing it."""
+"""Turns buffered columns into values, settling what is ambiguous or else refusing it."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -24,7 +24,7 @@ from pipeline.serving.encoding import (
 from pipeline.settings import Settings
 from pipeline.tables.names import quoted
 from pipeline.tables.reading.cells import labels
-from pipeline.tables.reading.column_buffer import Distinct, Gathered
+from pipeline.tables.reading.column_buffer import ColumnBuffer, Distinct
 from pipeline.tables.reading.inference import Guess, infer, reading_of
 
 CATEGORIES = 10_000  # with more labels than this, a pandas category is slow to build
@@ -53,7 +53,7 @@ class Parsed:
 
 
 @dataclass(frozen=True)
-class Witnessed:
+class Conventions:
     """The conventions that a table's columns prove, and those of them that surprise the model."""
 
     shown: set[str | None] = field(default_factory=set)
@@ -73,11 +73,11 @@ class Parser:
     rows_before: int = 0  # in earlier batches of a stream
     shown_before: Collection[str | None] = ()  # the conventions that they proved
 
-    def gatherer(self, name: str, rows: int = 0) -> Gathered:
+    def new_buffer(self, name: str, rows: int = 0) -> ColumnBuffer:
         kind = self.known[name]["type"] if name in self.known else None
-        return Gathered("text" if name in self.codes or kind == "boolean" else kind, rows)
+        return ColumnBuffer("text" if name in self.codes or kind == "boolean" else kind, rows)
 
-    def parse(self, columns: dict[str, Gathered]) -> dict[str, Parsed]:
+    def parse(self, columns: dict[str, ColumnBuffer]) -> dict[str, Parsed]:
         """Empties `columns` as it goes, so that a table's text is not held beside its values."""
         order = list(columns)
         parsed: dict[str, Parsed] = {}
@@ -87,12 +87,12 @@ class Parser:
                 del columns[name]
             except AmbiguousError:
                 continue
-        witnessed = self._witnessed(parsed)
+        conventions = self._conventions(parsed)
         for name in list(columns):
-            parsed[name] = self._parse(name, columns.pop(name), witnessed)
+            parsed[name] = self._parse(name, columns.pop(name), conventions)
         for name, column in parsed.items():
             if not column.proved:
-                convention = self._convention(name, column.reading["type"], witnessed)
+                convention = self._convention(name, column.reading["type"], conventions)
                 parsed[name] = replace(column, reading={**column.reading, "convention": convention})
         return {name: parsed[name] for name in order}
 
@@ -103,18 +103,18 @@ class Parser:
             self,
             known={**self.known, **{k: v for k, v in readings.items() if v["convention"]}},
             rows_before=self.rows_before + rows,
-            shown_before=self._witnessed(parsed).shown,
+            shown_before=self._conventions(parsed).shown,
         )
 
-    def _witnessed(self, parsed: Mapping[str, Parsed]) -> Witnessed:
-        witnessed = Witnessed(set(self.shown_before))
+    def _conventions(self, parsed: Mapping[str, Parsed]) -> Conventions:
+        conventions = Conventions(set(self.shown_before))
         for name, column in parsed.items():
             if column.proved:
                 convention = column.reading["convention"]
-                witnessed.shown.add(convention)
+                conventions.shown.add(convention)
                 if convention != self._settled(name):
-                    witnessed.unexpected.add(convention)
-        return witnessed
+                    conventions.unexpected.add(convention)
+        return conventions
 
     def _settled(self, name: str) -> str | None:
         return self.known[name]["convention"] if name in self.known else None
@@ -122,31 +122,33 @@ class Parser:
     def _given(self, kind: str) -> str | None:
         return {"number": self.settings.decimal, "date": self.settings.date_order}.get(kind)
 
-    def _convention(self, name: str, kind: str, witnessed: Witnessed) -> str | None:
+    def _convention(self, name: str, kind: str, conventions: Conventions) -> str | None:
         """For a column that shows none: the user's, the other columns', or else the model's."""
         if given := self._given(kind):
             return given
-        shown = witnessed.shown & set(CONVENTIONS.get(kind, ()))
-        if len(shown) == 1 and shown <= witnessed.unexpected:
+        shown = conventions.shown & set(CONVENTIONS.get(kind, ()))
+        if len(shown) == 1 and shown <= conventions.unexpected:
             return shown.pop()
         settled = self._settled(name)
-        foreign = settled == UNUSUAL_MARK.get(self.separator) and settled not in witnessed.shown
+        foreign = settled == UNUSUAL_MARK.get(self.separator) and settled not in conventions.shown
         return None if foreign else settled
 
-    def _parse(self, name: str, column: Gathered, witnessed: Witnessed | None) -> Parsed:
-        """With `witnessed` None, an ambiguous column is put off until the others are read."""
+    def _parse(self, name: str, column: ColumnBuffer, conventions: Conventions | None) -> Parsed:
+        """With `conventions` None, an ambiguous column is put off until the others are read."""
         distinct = Distinct.of(column.texts)
         guess = self._guess(name, column, distinct)
         if guess.reading["type"] in OPTIONS:
             try:
-                return self._quantities(name, column, distinct, guess, witnessed)
+                return self._quantities(name, column, distinct, guess, conventions)
             except PipelineError as error:
-                if name in self.strict or (witnessed is None and isinstance(error, AmbiguousError)):
+                if name in self.strict or (
+                    conventions is None and isinstance(error, AmbiguousError)
+                ):
                     raise
                 guess = Guess(reading_of("text", guess.reading["missing"]))
         return Parsed(_categories(column, distinct, guess.reading), guess.reading, guess.note)
 
-    def _guess(self, name: str, column: Gathered, distinct: Distinct) -> Guess:
+    def _guess(self, name: str, column: ColumnBuffer, distinct: Distinct) -> Guess:
         missing = [label(code) for code in self.settings.na_value]
         if known := self.known.get(name):
             return Guess({**known, "missing": list(dict.fromkeys(known["missing"] + missing))})
@@ -156,10 +158,10 @@ class Parser:
     def _quantities(
         self,
         name: str,
-        column: Gathered,
+        column: ColumnBuffer,
         distinct: Distinct,
         guess: Guess,
-        witnessed: Witnessed | None,
+        conventions: Conventions | None,
     ) -> Parsed:
         reading, kind = guess.reading, guess.reading["type"]
         cells = guess.cells or distinct.read(reading)
@@ -168,12 +170,12 @@ class Parser:
         shown = column.shown | conventions_shown(cells)
         proved = len(shown) == 1
         assumed = not proved and bool(column.dotted or any(map(is_ambiguous, cells)))
-        if assumed and witnessed is None:
+        if assumed and conventions is None:
             raise AmbiguousError
         if shown:  # a column that shows both is not like any other
             convention = next(iter(shown)) if proved else self._given(kind)
         else:
-            convention = self._convention(name, kind, witnessed or Witnessed())
+            convention = self._convention(name, kind, conventions or Conventions())
         reading = {**reading, "convention": convention}
 
         in_doubt = assumed and convention is None and (bool(shown) or self._may_group(name, column))
@@ -220,7 +222,7 @@ class Parser:
                 f"If so, write years in full; if not, give {_CHOICES['date']}."
             )
 
-    def _may_group(self, name: str, column: Gathered) -> bool:
+    def _may_group(self, name: str, column: ColumnBuffer) -> bool:
         """Whether 1.234 may be a thousand and more. Semicolons come with decimal commas."""
         if self._settled(name) == "comma":
             return True
@@ -254,7 +256,7 @@ def _moments(values: np.ndarray) -> np.ndarray:
     return moments
 
 
-def _categories(column: Gathered, distinct: Distinct, reading: Reading) -> Any:
+def _categories(column: ColumnBuffer, distinct: Distinct, reading: Reading) -> Any:
     """Folded text. Batches that happened to hold only numbers or dates are spelt out again."""
     codes, spellings = distinct.codes, distinct.cells
     if len(codes) < column.rows:

@@ -11,7 +11,8 @@ from pipeline.serving.encoding import Plan
 from pipeline.settings import Settings
 from pipeline.tables.limits import SMALLER, require_memory, require_rows
 from pipeline.tables.names import find_names, quoted, require_names
-from pipeline.tables.reading.batches import Source, checked_batches
+from pipeline.tables.reading.batches import RawTable, checked_batches
+from pipeline.tables.reading.layout import LayoutError
 from pipeline.tables.reading.parsing import Parsed, Parser
 from pipeline.tables.reading.sources import Input, open_source
 from pipeline.tables.table import Table
@@ -61,7 +62,7 @@ def read_for_model(source: Input, plan: Plan, settings: Settings) -> Table:
         return _labelled(opened.name, _parse(opened, parser), plan["target"], kept=set(wanted))
 
 
-def parser_for_model(source: Source, plan: Plan, settings: Settings) -> Parser:
+def parser_for_model(source: RawTable, plan: Plan, settings: Settings) -> Parser:
     columns = plan["columns"]
     if settings.header == 0 and source.has_lines:
         _require_same_places(source, plan)
@@ -75,7 +76,7 @@ def parser_for_model(source: Source, plan: Plan, settings: Settings) -> Parser:
     )
 
 
-def _require_same_places(source: Source, plan: Plan) -> None:
+def _require_same_places(source: RawTable, plan: Plan) -> None:
     """Columns without names are known by their place, so one left out would shift the rest."""
     names = [*(column["name"] for column in plan["columns"]), *plan.get("others", {})]
     if set(names) - {*source.names, plan["target"]}:
@@ -85,12 +86,12 @@ def _require_same_places(source: Source, plan: Plan) -> None:
         )
 
 
-def _parse(source: Source, parser: Parser) -> dict[str, Parsed]:
+def _parse(source: RawTable, parser: Parser) -> dict[str, Parsed]:
     width, what = len(source.names), f"reading {source.name}"
     require_rows(source.rows, source.name)
     require_memory(BYTES_TO_START + source.rows * width * BYTES_PER_CELL, what, SMALLER)
     expected = source.rows + source.rows // 16  # of text, it is an estimate
-    columns = {name: parser.gatherer(name, expected) for name in source.names}
+    columns = {name: parser.new_buffer(name, expected) for name in source.names}
     rows = checked = 0
     for batch in checked_batches(source, parser.levels):
         for name, cells in zip(source.names, batch, strict=True):
@@ -141,7 +142,7 @@ def _refuse_sum(table: str, target: str, values: np.ndarray) -> None:
     """A total that has no label, known by its arithmetic. Among few rows that may be chance."""
     above, last = values[:-1], values[-1]
     if len(above) >= 10 and abs(above.sum() - last) < 1e-6 * last and last > 2 * abs(above).max():
-        raise PipelineError(
+        raise LayoutError(
             f"the last row of {table} looks like a total: its {quoted(target)} is the sum of the "
             "others. Remove it or, from a file, leave it out with --skip-lines=-1."
         )

@@ -6,7 +6,7 @@ import shutil
 import sys
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +20,7 @@ from pipeline.errors import PipelineError
 from pipeline.settings import Settings
 from pipeline.tables.limits import SMALLER, require_columns
 from pipeline.tables.names import quoted
-from pipeline.tables.reading.batches import Batch, Source, rows_at_once
+from pipeline.tables.reading.batches import CellBatch, RawTable, rows_at_once
 from pipeline.tables.reading.cells import from_series
 from pipeline.tables.reading.delimited import read_delimited
 from pipeline.tables.reading.json_records import is_json, read_records
@@ -34,8 +34,22 @@ PARQUET = b"PAR1"
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
+def as_input(data: object) -> Input:
+    """A path as a `Path`, and a table of pandas, polars or Arrow as a pandas frame."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, str | os.PathLike):
+        return Path(data).expanduser()
+    if hasattr(data, "__arrow_c_stream__"):
+        with suppress(pa.ArrowInvalid):  # a single column has that method too
+            return pa.table(data).to_pandas(integer_object_nulls=True)
+    raise PipelineError(
+        f"data must be a path, or a table of pandas, polars or Arrow, not {type(data).__name__}."
+    )
+
+
 @contextmanager
-def open_source(source: Input, wanted: Collection[str], settings: Settings) -> Iterator[Source]:
+def open_source(source: Input, wanted: Collection[str], settings: Settings) -> Iterator[RawTable]:
     """`wanted` are columns that the table should have: they show which line is its header."""
     if isinstance(source, pd.DataFrame):
         with _within_memory("the table"):
@@ -47,7 +61,7 @@ def open_source(source: Input, wanted: Collection[str], settings: Settings) -> I
             path = _seekable(source, stack)
             opened = _named(_read_file(table, path, wanted, settings))
 
-        def batches() -> Generator[Batch]:
+        def batches() -> Generator[CellBatch]:
             with _explained(table, source):
                 yield from opened.batches
 
@@ -109,7 +123,7 @@ def _seekable(source: Path | str, stack: ExitStack) -> Path:
     return copy
 
 
-def _read_file(table: str, path: Path, wanted: Collection[str], settings: Settings) -> Source:
+def _read_file(table: str, path: Path, wanted: Collection[str], settings: Settings) -> RawTable:
     with path.open("rb") as stream:
         start = stream.read(8)
     if start.startswith(PARQUET):
@@ -122,26 +136,26 @@ def _read_file(table: str, path: Path, wanted: Collection[str], settings: Settin
     return read_delimited(table, file, wanted, settings)
 
 
-def _read_parquet(table: str, path: Path) -> Source:
+def _read_parquet(table: str, path: Path) -> RawTable:
     # With a buffer, a row group of any size is read a page at a time.
     file = pyarrow.parquet.ParquetFile(
         pa.OSFile(os.fsencode(path)), buffer_size=1 << 16, pre_buffer=False
     )
     names = file.schema_arrow.names
     batches = (batch.columns for batch in file.iter_batches(rows_at_once(len(names))))
-    return Source(table, names, batches, file.metadata.num_rows, typed=True)
+    return RawTable(table, names, batches, file.metadata.num_rows, typed=True)
 
 
-def _read_frame(frame: pd.DataFrame) -> Source:
+def _read_frame(frame: pd.DataFrame) -> RawTable:
     step = rows_at_once(frame.shape[1])
     batches = (
         [from_series(series) for _, series in frame.iloc[start : start + step].items()]
         for start in range(0, len(frame), step)
     )
-    return Source("table", [str(name) for name in frame.columns], batches, len(frame))
+    return RawTable("table", [str(name) for name in frame.columns], batches, len(frame))
 
 
-def _named(source: Source) -> Source:
+def _named(source: RawTable) -> RawTable:
     """Blank names become what pandas makes of them, so that its frames suit the model."""
     require_columns(len(source.names), source.name)
     names = [name if name.strip() else f"Unnamed: {at}" for at, name in enumerate(source.names)]

@@ -10,10 +10,11 @@ from pipeline.errors import PipelineError, suggest
 from pipeline.settings import Settings
 from pipeline.tables.limits import require_memory
 from pipeline.tables.names import find_name, quoted
-from pipeline.tables.reading.batches import Source, batched
+from pipeline.tables.reading.batches import RawTable, batched
 from pipeline.tables.reading.layout import (
     SAMPLE_LINES,
-    Line,
+    LayoutError,
+    NumberedRow,
     find_header,
     find_layout,
     is_blank,
@@ -24,7 +25,7 @@ GRID = SheetTypeEnum.WorkSheet  # as opposed to a chart
 UNPACKED_SIZE = 20  # a workbook is read whole, into about this many times its file
 
 
-def read_workbook(table: str, path: Path, wanted: Collection[str], settings: Settings) -> Source:
+def read_workbook(table: str, path: Path, wanted: Collection[str], settings: Settings) -> RawTable:
     needed = path.stat().st_size * UNPACKED_SIZE
     require_memory(needed, f"opening {table}", "Save the sheet as CSV.")
     try:
@@ -45,7 +46,9 @@ def read_workbook(table: str, path: Path, wanted: Collection[str], settings: Set
         for line in lines
         if line.number >= layout.first_line
     )
-    return Source(table, layout.names, batched(rows, len(layout.names)), len(lines), has_lines=True)
+    return RawTable(
+        table, layout.names, batched(rows, len(layout.names)), len(lines), has_lines=True
+    )
 
 
 def _sheet_names(table: str, names: list[str], typed: str | None) -> list[str]:
@@ -56,7 +59,7 @@ def _sheet_names(table: str, names: list[str], typed: str | None) -> list[str]:
     return [name]
 
 
-def _lines(book: CalamineWorkbook, name: str, settings: Settings) -> list[Line]:
+def _lines(book: CalamineWorkbook, name: str, settings: Settings) -> list[NumberedRow]:
     try:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         merged = sheet.merged_cell_ranges
@@ -69,11 +72,13 @@ def _lines(book: CalamineWorkbook, name: str, settings: Settings) -> list[Line]:
                 row[left] = grid[top][left]
     rows = enumerate(grid, 1)
     from_header = islice(rows, (settings.header or 1) - 1, None)
-    lines = (Line(*row) for row in from_header if not all(map(is_blank, row[1])))
+    lines = (NumberedRow(*row) for row in from_header if not all(map(is_blank, row[1])))
     return list(without_skipped(lines, settings.skip_lines))
 
 
-def _choose(table: str, sheets: dict[str, list[Line]], wanted: Collection[str]) -> list[Line]:
+def _choose(
+    table: str, sheets: dict[str, list[NumberedRow]], wanted: Collection[str]
+) -> list[NumberedRow]:
     """The only sheet that holds anything, or else the only one with the columns wanted."""
     found = {
         name: find_header(lines[:SAMPLE_LINES], wanted)[1]
@@ -82,7 +87,7 @@ def _choose(table: str, sheets: dict[str, list[Line]], wanted: Collection[str]) 
     }
     best = [name for name, count in found.items() if count == max(found.values())]
     if len(best) > 1:
-        raise PipelineError(
+        raise LayoutError(
             f"{table} has data on the sheets {', '.join(map(quoted, best))}. "
             "Choose one with --sheet."
         )
