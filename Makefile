@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Installed first and by name, so that no other package chooses its build.
-TORCH := $(shell grep '^torch==' constraints.txt)
-INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+LOWEST := .venv-lowest/bin
+PIP_INSTALL := pip install --quiet --disable-pip-version-check
+INSTALL := $(BIN)/$(PIP_INSTALL) --constraint constraints.txt
+INSTALL_LOWEST := $(LOWEST)/$(PIP_INSTALL) --constraint constraints-lowest.txt
 
-.PHONY: install run test test-slow lint
+.PHONY: install run test test-lowest test-slow lint
 
 install: .venv/installed
 
@@ -13,6 +14,10 @@ run: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The same tests, on the oldest versions that pyproject.toml allows.
+test-lowest: .venv-lowest/installed
+	$(LOWEST)/pytest --numprocesses 2 --dist loadfile
 
 # Also needs PostgreSQL's server and Chromium; .ci/run names the packages.
 test-slow: .venv/installed-slow
@@ -23,12 +28,19 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# torch is installed first and by its version, so that no other package chooses its build.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) $(TORCH)
+	$(INSTALL) $$(grep '^torch==' constraints.txt)
 	$(INSTALL) --editable '.[dev]'
 	touch $@
 
 .venv/installed-slow: .venv/installed
 	$(INSTALL) --editable '.[slow-tests]'
+	touch $@
+
+.venv-lowest/installed: pyproject.toml constraints-lowest.txt
+	$(PYTHON) -m venv .venv-lowest
+	$(INSTALL_LOWEST) $$(grep '^torch==' constraints-lowest.txt)
+	$(INSTALL_LOWEST) --editable '.[tests]'
 	touch $@
