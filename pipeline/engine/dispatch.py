@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 import torch
 
 from pipeline.engine.job import Dataset, Job, Outcome, Recipe
 from pipeline.engine.loop import Loop
-from pipeline.engine.minibatches import place
+from pipeline.engine.minibatches import DeviceData, place
 from pipeline.engine.threads import Threads, open_threads
 from pipeline.engine.trial_folds import pooled
 
@@ -43,27 +44,41 @@ def train(dataset: Dataset, job: Job, progress: Progress = lambda done: None) ->
         }
         return shared
 
+    def report_turn(before: int, count: int, done: float) -> None:
+        progress((before + done * count) / len(trials))
+
     outcomes: dict[int, Outcome] = {}
     for _, alike in groupby(sorted(range(len(trials)), key=pace), key=pace):
         waiting = list(alike)
         turns = math.ceil(len(waiting) / max(fits // size, 1))
         for numbers in (waiting[turn::turns] for turn in range(turns)):
             members = [member for number in numbers for member in trials[number]]
-            # A user's dropout draws on the global generator: seed it, and put it back.
-            gpus = list(range(torch.cuda.device_count())) if data.matrix.is_cuda else []
-            with (
-                torch.random.fork_rng(devices=gpus),
-                torch.enable_grad(),
-                _denormals_flushed(),
-                open_threads() if is_small else nullcontext(Threads()) as threads,
-            ):
-                loop = Loop(dataset, data, replace(job, members=members), threads)
-                torch.manual_seed(members[0].seed)
-                for done in loop.epochs():
-                    progress((len(outcomes) + done * len(numbers)) / len(trials))
+            report = partial(report_turn, len(outcomes), len(numbers))
+            trained = _train_cohort(dataset, data, replace(job, members=members), is_small, report)
             for turn, number in enumerate(numbers):
-                outcomes[number] = pooled(loop.outcomes[turn * size :][:size])
+                outcomes[number] = pooled(trained[turn * size :][:size])
     return [outcomes[number] for number in range(len(trials))]
+
+
+def _train_cohort(
+    dataset: Dataset, data: DeviceData, job: Job, own_threads: bool, progress: Progress
+) -> list[Outcome]:
+    """An outcome a member. The cohort's buffers are freed on return, before the next are made."""
+    # A user's dropout draws on the global generators: seed them, and put them back.
+    gpus = list(range(torch.cuda.device_count())) if data.matrix.is_cuda else []
+    with (
+        torch.random.fork_rng(devices=gpus),
+        torch.enable_grad(),
+        _denormals_flushed(),
+        open_threads() if own_threads else nullcontext(Threads()) as threads,
+    ):
+        loop = Loop(dataset, data, job, threads)
+        torch.default_generator.manual_seed(job.members[0].seed)
+        if gpus:
+            torch.cuda.manual_seed_all(job.members[0].seed)
+        for done in loop.epochs():
+            progress(done)
+    return loop.outcomes
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 Weights = dict[str, Tensor]
+DTYPE = torch.float32  # always stated, since a caller may have changed torch's default
 
 
 class Network(Protocol):
@@ -45,7 +46,7 @@ class Perceptron:
         generator = torch.Generator().manual_seed(seed)
         weights = initial_layers([self.inputs, *self.hidden, 1], self.bias, generator)
         if self.initial_weights is not None:
-            weights["weight0"][:, 0] = torch.tensor(self.initial_weights)
+            weights["weight0"][:, 0] = torch.tensor(self.initial_weights, dtype=DTYPE)
         if self.initial_bias is not None:
             weights["bias0"][:] = self.initial_bias
         return {name: tensor.requires_grad_() for name, tensor in weights.items()}
@@ -66,7 +67,7 @@ def initial_layers(widths: list[int], bias: bool, generator: torch.Generator) ->
 
 
 def uniform(shape: tuple[int, ...], bound: float, generator: torch.Generator) -> Tensor:
-    return torch.empty(shape, dtype=torch.float32).uniform_(-bound, bound, generator=generator)
+    return torch.empty(shape, dtype=DTYPE).uniform_(-bound, bound, generator=generator)
 
 
 def dense(weights: Weights, layer: int, x: Tensor) -> Tensor:

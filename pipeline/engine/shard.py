@@ -1,6 +1,5 @@
 """Some of a cohort's members, which one thread trains, as views of the cohort's buffers."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,10 +31,10 @@ class Shard:
 
     def __post_init__(self) -> None:
         self._leaves = [each for each in self.weights.values() if each.requires_grad]
-        self._step: Callable[[Minibatch, StepCoefficients], Tensor] = self._eager_step
+        self._replay: Replay | None = None
         if self.flat.is_cuda and self.recipe.network.stacks:
             covariances = [side.covariance for each in self.state.matrices for side in each.sides]
-            self._step = Replay(self._eager_step, [self.flat, *self.state.moments, *covariances])
+            self._replay = Replay([self.flat, *self.state.moments, *covariances])
 
     def train(self, steps: list[Step], measured: bool) -> Tensor:
         """Gives each member's losses from before the updates, summed; zeros unless `measured`."""
@@ -59,6 +58,12 @@ class Shard:
 
     def _own(self, tensor: Tensor) -> Tensor:
         return tensor if tensor.shape[0] <= self.flat.shape[0] else tensor[self.span]
+
+    def _step(self, batch: Minibatch, coefficients: StepCoefficients) -> Tensor:
+        """One update. Gives the (member, row) errors from before it."""
+        if self._replay is None:
+            return self._eager_step(batch, coefficients)
+        return self._replay(self._eager_step, batch, coefficients)
 
     def _eager_step(self, batch: Minibatch, coefficients: StepCoefficients) -> Tensor:
         members, recipe = self.flat.shape[0], self.recipe

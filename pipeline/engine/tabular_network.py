@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import silu
 
 from pipeline.engine.losses import Loss
-from pipeline.engine.networks import Weights, dense, initial_layers, uniform
+from pipeline.engine.networks import DTYPE, Weights, dense, initial_layers, uniform
 from pipeline.engine.scalers import soft_clip
 from pipeline.engine.trend import fit_trend, follow_trend
 
@@ -48,10 +48,10 @@ class Tabular:
         numbers = self.embedded
         width = self.inputs + MIXED * numbers
         weights = {
-            "frequency": torch.randn(numbers, WAVES, 1, generator=generator),
+            "frequency": torch.randn(numbers, WAVES, 1, generator=generator, dtype=DTYPE),
             "phase": uniform((numbers, WAVES, 1), math.pi, generator),
             "mix": uniform((numbers, MIXED, WAVES), WAVES**-0.5, generator),
-            "gain": torch.ones(width, 1),
+            "gain": torch.ones(width, 1, dtype=DTYPE),
             **initial_layers([width, *self.hidden, 1], self.bias, generator),
         }
         trained = {
@@ -60,8 +60,8 @@ class Tabular:
         }
         return trained | {
             # Held apart from the frequencies, the scale also sets how fast they move.
-            "radians": torch.full((1, 1), 2 * math.pi * frequency_scale),
-            "trend_share": torch.full((1, 1), float(self.inputs <= MOST_INPUTS_ON_TREND)),
+            "radians": torch.full((1, 1), 2 * math.pi * frequency_scale, dtype=DTYPE),
+            "trend_share": torch.full((1, 1), self.inputs <= MOST_INPUTS_ON_TREND, dtype=DTYPE),
         }
 
     def prefitted(self, x: Tensor, y: Tensor, loss: Loss) -> Weights:

@@ -67,12 +67,11 @@ def train_on(
     if choose_device(wanted, job) == "cuda":
         try:
             return "cuda", train(dataset, replace(job, device="cuda"), progress)
-        # Missing kernels and exhausted memory (in torch, cuBLAS or cuSOLVER) share only this type.
-        # A fault that is not the GPU's comes again on the CPU.
-        except RuntimeError as error:
+        # Missing kernels and exhausted memory (in torch, cuBLAS or cuSOLVER) have no finer type,
+        # and a torch built without CUDA asserts. A fault that is not the GPU's recurs on the CPU.
+        except (RuntimeError, AssertionError) as error:
             reason = str(error).strip().partition("\n")[0].rstrip(".")
             if wanted == "cuda":
                 raise GpuError(reason) from error
             warnings.warn(f"The GPU failed ({reason}), so the CPU trains instead.", stacklevel=1)
-        torch.cuda.empty_cache()
     return "cpu", train(dataset, replace(job, device="cpu"), progress)
