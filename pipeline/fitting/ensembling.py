@@ -1,8 +1,15 @@
 """Choices about a `tabular` ensemble that no member can make on its own validation rows.
 
 Members err in different ways, so their mean does better than any fold's score says, and it gains
-from training on past a single member's best epoch. A few rows that two members leave out measure
-by how much.
+from training on past a single member's best epoch. No row is left out by all the members, so the
+mean cannot be scored directly. A few "paired" rows are left out by two, and that is enough.
+
+Let a member's error be a part that all share, of mean square S, plus an independent part of its
+own, of variance V. The mean of n members then has the squared error
+
+    E(n) = S + V / n,   so that   E(1) - E(n) = (E(1) - E(2)) · 2 (1 - 1/n).
+
+The folds measure E(1), and the paired rows measure E(1) - E(2).
 """
 
 from dataclasses import dataclass, replace
@@ -21,22 +28,26 @@ from pipeline.tables.split import NO_ROWS, Fold, sample
 
 PAIRED_SHARE = 0.12  # of a fold's validation rows
 FEWEST_PAIRED, MOST_PAIRED = 10, 200  # rows of each fold
-MOST_SHED = 0.45  # of the squared error, by averaging
-JUDGED_FLOATS = 2**22
-# The way from each member's best weights to its last -> the share of the loss that is forgiven.
-# The best were picked on the rows that judge here, which flatters them.
+MOST_SHED = 0.45  # the limit on (E(1) - E(n)) / E(1), since few rows measure it
+JUDGED_FLOATS = 2**22  # of one member's activations, which limits the rows that judge it
+# The candidates are the weights best + t · (last - best), for each key t. The best weights were
+# picked on the very rows that judge here, so their loss is too low. To even that out, the others'
+# losses are multiplied by 1 - allowance · share, where share is `Settled.share`.
 ALLOWANCES = {0.0: 0.0, 0.5: 0.04, 1.0: 0.06}
 
 
 @dataclass(frozen=True)
 class Settled:
     outcomes: list[Outcome]  # with the weights to keep
-    share: float  # of what the layers add to the trend
-    error_ratio: float  # the ensemble's error over a single member's
+    share: float  # prediction = trend + share · (network - trend)
+    error_ratio: float  # √(E(n) / E(1)), by which the held-out errors are scaled for the intervals
 
 
 def paired_rows(folds: list[Fold], units: np.ndarray) -> list[np.ndarray]:
-    """For each fold, whole units of its validation rows that the member before also leaves out."""
+    """For fold k, the few validation rows that member k - 1 is not to train on either.
+
+    `units` has a hash for each row. Rows with the same one (copies, or a group) stay together.
+    """
     shortest = min(len(fold.validation) for fold in folds)
     if len(folds) < 3 or shortest < 4 * FEWEST_PAIRED:
         return [NO_ROWS] * len(folds)
@@ -49,6 +60,7 @@ def paired_rows(folds: list[Fold], units: np.ndarray) -> list[np.ndarray]:
 
 
 def without_paired(folds: list[Fold], paired: list[np.ndarray]) -> list[Fold]:
+    """Member k gives up the paired rows of fold k + 1, which it would have trained on."""
     return [
         Fold(np.delete(rows, np.searchsorted(rows, following)), validation)
         for (rows, validation), following in zip(folds, paired[1:] + paired[:1], strict=True)
@@ -78,22 +90,24 @@ def settle(
             pieces.append(torch.cat([y - trend, network(weights, x) - trend]))
         return torch.cat(pieces, 1).double()
 
-    def judge(way: float) -> tuple[float, Settled]:
+    def judge(t: float) -> tuple[float, Settled]:
+        """The estimate of the ensemble's loss at best + t · (last - best), and its result."""
         members = [
-            {name: best.lerp(each.last_weights[name], way) for name, best in each.weights.items()}
+            {name: best.lerp(each.last_weights[name], t) for name, best in each.weights.items()}
             for each in outcomes
         ]
         left_over, added = parts(members, judged)
         share, ratio = trusted_share(left_over, added), 1.0
-        loss = recipe.loss.value(share * added - left_over).mean()
+        loss = recipe.loss.value(share * added - left_over).mean()  # E(1)
         if is_paired:
             pair = torch.stack([parts(members, paired), parts(members[-1:] + members[:-1], paired)])
-            errors = share * pair[:, 1] - pair[:, 0]
+            errors = share * pair[:, 1] - pair[:, 0]  # (2, row): of members k and k - 1
+            # E(1) - E(2), in the loss that was trained on; then the loss becomes E(n).
             gain = recipe.loss.value(errors).mean() - recipe.loss.value(errors.mean(0)).mean()
             loss = loss - (gain * _beyond_pairs(len(members))).clamp(max=MOST_SHED * loss)
             ratio = _error_ratio(errors, len(members))
         moved = [replace(each, weights=own) for each, own in zip(outcomes, members, strict=True)]
-        forgiven = float(loss) * (1 - share * ALLOWANCES[way])
+        forgiven = float(loss) * (1 - share * ALLOWANCES[t])
         return forgiven, Settled(damped(network, moved, share), share, ratio)
 
     is_paired = all(map(len, paired))
@@ -105,12 +119,19 @@ def damped(network: Tabular, outcomes: list[Outcome], share: float) -> list[Outc
 
 
 def _error_ratio(errors: Tensor, members: int) -> float:
-    """From the (2, row) errors of pairs. Absolute errors keep a few wild rows from deciding."""
+    """√(E(n) / E(1)), from the (2, row) errors a and b of pairs.
+
+    Absolute errors keep a few wild rows from deciding. For errors of one shape,
+
+        √(E(2) / E(1)) = mean(|a + b| / 2) / mean((|a| + |b|) / 2) = 1 - mean gain.
+
+    One standard error is taken off the mean gain, so that chance seldom narrows an interval.
+    """
     gains = (errors.abs().mean(0) - errors.mean(0).abs()) / (errors.abs().mean() + 1e-30)
-    of_two = 1 - max(0.0, float(gains.mean() - gains.std() / len(gains) ** 0.5))  # a cautious one
+    of_two = 1 - max(0.0, float(gains.mean() - gains.std() / len(gains) ** 0.5))
     return (1 - min((1 - of_two**2) * _beyond_pairs(members), MOST_SHED)) ** 0.5
 
 
 def _beyond_pairs(members: int) -> float:
-    """A mean of n members sheds 1 - 1/n of the variance between them, and a pair sheds half."""
+    """(E(1) - E(n)) / (E(1) - E(2)), which is (V - V/n) / (V - V/2)."""
     return 2 * (1 - 1 / members)

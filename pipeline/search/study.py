@@ -1,4 +1,7 @@
-"""An Optuna study that one driver owns, and that goes on after a kill."""
+"""An Optuna study that goes on after a kill.
+
+One process at a time, the driver, holds the study's lock, and asks for and tells all its trials.
+"""
 
 import math
 import threading
@@ -25,8 +28,8 @@ T = TypeVar("T")
 FORMAT = 1
 RECORD = "pipeline"  # the study's attribute that holds its format and what it was run on
 RUN_ID = "mlflow_run_id"  # a trial's own run; on the study, that of its latest driver
-CURVE_POINTS = 8  # besides the rungs: on a database, each is a transaction
-PATIENCE_SECONDS = 120
+CURVE_POINTS = 8  # reported a trial, besides its rungs. Few, since each is a database transaction.
+PATIENCE_SECONDS = 120  # of waiting for a storage that does not answer
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,15 @@ class Trial:
 
 @dataclass(frozen=True)
 class Asked:
+    """A trial that has its values, and no result yet."""
+
     number: int
     values: Values
     handle: optuna.Trial
 
 
 class Study:
-    """Made in a session of the storage, by whoever has the lock."""
+    """Construct it inside `storage.session()`, holding the lock: it fails trials left running."""
 
     def __init__(self, study: optuna.Study, storage: Storage, lock: Lock | None = None) -> None:
         self.name, self._study, self._storage, self._lock = study.study_name, study, storage, lock
@@ -65,9 +70,10 @@ class Study:
 
     @property
     def best(self) -> Trial | None:
-        """A pruned trial wins only if all that went on diverged, and at higher rates than its own.
+        """The complete trial with the lowest score or, with none complete, the best pruned one.
 
-        Else it was just stopped before it could diverge too.
+        A pruned trial counts only if lr < min(lr of the diverged trials). At a higher rate, it was
+        probably just stopped before it could diverge too.
         """
         diverged = [trial for trial in self.trials if trial.ending == "diverged"]
         too_high = min((trial.values.get("lr", math.inf) for trial in diverged), default=math.inf)
@@ -77,6 +83,7 @@ class Study:
             if trial.ending == "complete"
             or (trial.ending == "pruned" and trial.values.get("lr", 0) < too_high)
         ]
+        # "complete" sorts before "pruned".
         return min(usable, key=lambda trial: (trial.ending, trial.score), default=None)
 
     def set_driver(self, run_id: str) -> None:
@@ -118,8 +125,11 @@ class Study:
     def _ask(self, space: Space, seed: int, fixed: Values | None) -> Asked:
         if fixed:
             self._study.sampler = PartialFixedSampler(fixed, RandomSampler(0))
-        else:  # with the same seed, a resumed study would repeat its proposals
+        else:
+            # With one seed throughout, a resumed study would repeat its proposals. So trial n
+            # takes seed + 7919 n: the large prime keeps the trials of nearby seeds apart.
             mixed = (seed + 7919 * self._asked) % 2**32
+            # The constant liar counts running trials as bad, which spreads a wave's proposals.
             self._study.sampler = TPESampler(seed=mixed, n_startup_trials=2, constant_liar=True)
         handle = self._study.ask()
         self._asked += 1
@@ -147,7 +157,7 @@ class Study:
 
     def _call(self, action: Callable[[], T]) -> T:
         """Do something that is safe to repeat, waiting for a database that has dropped out."""
-        in_doubt = False
+        in_doubt = False  # a failed attempt may have left a running trial that we never heard of
 
         def attempt() -> T:
             nonlocal in_doubt
@@ -162,6 +172,7 @@ class Study:
         return wait_out(attempt, StorageAwayError, PATIENCE_SECONDS, self._given_up)
 
     def _take_back(self, lock: Lock) -> None:
+        """The lock went with a lost connection. Go on only if no other driver came meanwhile."""
         if not lock.take(wait=False) or self._study.user_attrs.get(RUN_ID) != self.driver:
             lock.release()
             raise PipelineError(
@@ -182,7 +193,8 @@ def own_study(
 ) -> Iterator[Study]:
     """Create or resume a study of `subject`, the data and settings that its scores depend on.
 
-    A second driver is refused, unless both give a `claim` and the two differ: it then waits.
+    A second driver of the study is refused. Drivers that give different values of `claim` are
+    different jobs that share the study, and so the second waits for the first instead.
     """
     storage = Storage(address)
     with ExitStack() as held:
@@ -238,7 +250,10 @@ def _suggest(handle: optuna.Trial, name: str, domain: Range | Choice) -> Any:
 
 
 def _reported(outcome: Outcome) -> dict[int, float]:
-    """The best score so far: at a few epochs, at each rung that it reached, and at its end."""
+    """Optuna's intermediate values: epoch e -> min(score at the epochs up to e).
+
+    They are given for a few epochs, for each rung of halving that the trial reached, and its last.
+    """
     if outcome.ending == "diverged":
         return {}
     # A validation loss other than the RMSE is known only at the rungs.
