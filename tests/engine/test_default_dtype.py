@@ -6,9 +6,8 @@ import torch
 
 from pipeline import Regressor
 from pipeline.engine.custom_network import Custom
-from tests.samples import houses
 
-SHORT = {"lr": 0.03, "epochs": 3, "folds": 2}
+SHORT = {"lr": 0.03, "epochs": 15, "folds": 2}
 
 
 def under_float64(action):
@@ -31,8 +30,8 @@ def own_network(inputs):
     ids=str,
 )
 def test_the_regressor_predicts_the_same(given):
-    frame = houses(120)
-    x, y = frame.drop(columns="price"), frame["price"]
+    x = np.random.default_rng(0).uniform(-1, 1, (300, 2))
+    y = x[:, 0] ** 2  # curved, or the default model would keep only its trend
 
     def predictions():
         return Regressor(**SHORT | given).fit(x, y).predict(x, coverage=0.8)
