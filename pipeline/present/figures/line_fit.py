@@ -1,184 +1,147 @@
-"""The fit to one input: as it ended, at every tenth of training, and as an animation."""
+"""The fit to one input: as it ended, at steps through training, and as an animation."""
 
 import math
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from matplotlib.lines import Line2D
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from PIL import Image
 
-from pipeline.present.figures import scales
-from pipeline.present.figures.canvas import (
-    BOTTOM,
-    INK,
-    LEFT,
-    ORANGE,
-    PIXELS_PER_INCH,
-    RIGHT,
-    SKY,
-    VERMILION,
-    Panel,
-    Sheet,
-    Style,
-    cloud,
-    dots,
-    stroke,
-)
-from pipeline.present.figures.fonts import legible
+from pipeline.present.figures import style
+from pipeline.present.figures.names import legible
 from pipeline.present.figures.plots import LineFit
+from pipeline.present.figures.style import (
+    Style,
+    add_legend,
+    cloud,
+    new_figure,
+    new_plot,
+    number_axes,
+)
+from pipeline.present.figures.ticks import drawable, known
 from pipeline.present.text import number
 
-FIT, CORRECTED = stroke(VERMILION, 2.4), stroke(SKY, 4.5)
-TRUTH = stroke(INK, 1.3, (0, (4, 3)))
-TRUSTED = dots(ORANGE, 6, "D", markeredgecolor=INK, markeredgewidth=0.7)
-ARROW_LABEL: Style = {
-    "ha": "left",
-    "color": INK,
-    "bbox": {"color": "white", "alpha": 0.8, "pad": 2},
-}
-COLUMNS, ROW_HEIGHT = 5, 190
-MOST_FRAMES = 17
-FRAME_MS, LAST_FRAME_MS = 200, 2000
+FIT: Style = {"color": style.VERMILION, "linewidth": 2.4, "zorder": 2.2}
+# The wider line goes underneath, so that both show where they coincide.
+CORRECTED: Style = {"color": style.SKY, "linewidth": 4.5, "zorder": 2.1}
+TRUSTED: Style = {"color": style.ORANGE, "ms": 5, "mec": style.INK, "mew": 0.7, "zorder": 2.4}
+MOST_FRAMES, FRAME_MS, LAST_FRAME_MS = 17, 200, 2000
 
 
-@dataclass(frozen=True)
-class Scene:
-    """One panel, whose fitted lines can be moved to any snapshot."""
-
-    sheet: Sheet
-    panel: Panel
-    moving: list[tuple[Line2D, np.ndarray]]
-    overlay: list[Line2D]  # what must stay on top of the moving lines
-
-    def show(self, snapshot: int) -> None:
-        for line, course in self.moving:
-            line.set_ydata(self.panel.y.place(course[snapshot]))
+def plot_fit(fit: LineFit, target: str) -> Figure:
+    title = "The fit" if fit.corrected is None else "The fit and its correction"
+    figure, axes = new_plot(title, _after(fit.epochs[-1]), legible(fit.input, "input"), target)
+    _plot_snapshot(axes, fit, -1, cloud("#7b8696", len(fit.x)))
+    if fit.trusted is not None:
+        axes.plot(*map(drawable, fit.trusted), "D", label="trusted rows", **TRUSTED)
+    _limit_height(axes, fit)
+    _mark_correction(axes, fit)
+    add_legend(figure, axes.lines)
+    return figure
 
 
-def draw_line_fit(fit: LineFit, target: str, folder: Path) -> None:
-    name = legible(fit.input, "the input", 22)
-    subject = f"{target} against {name}: the fit"
-
-    styles = _styles(fit, small=False)
-    title = subject + (" and its correction" if "corrected fit" in styles else "")
-    sheet = Sheet(title, _after(fit.epochs[-1]), list(styles.items()), width=720, cell=380)
-    scene = _stage(fit, sheet, styles, steps=5)
-    scene.panel.label(name, target)
-    _draw_still(scene, fit, folder / "fit.png")
-    _draw_animation(scene, fit, folder / "fit.gif")
-
-    styles = _styles(fit, small=True)
-    snapshots = _nearest(fit.epochs, np.linspace(0, 1, 11)[1:])
-    height = math.ceil(len(snapshots) / COLUMNS) * ROW_HEIGHT + BOTTOM
-    sheet = Sheet(f"{subject}, epoch by epoch", "", list(styles.items()), cell=height)
-    scene = _stage(fit, sheet, styles, steps=3)
-    _draw_grid(scene, {at: fit.epochs[at] for at in snapshots}, name, target)
-    sheet.save(folder / "epochs.png", draw=False)
-
-
-def _styles(fit: LineFit, small: bool) -> dict[str, Style]:
-    """What there is to show. Small panels have no room for the trusted rows."""
-    styles = {
-        "data": cloud("#7b8696", len(fit.x) * (8 if small else 1)),
-        "fit": FIT,
-        "corrected fit": None if fit.corrected is None else CORRECTED,
-        "true line": None if fit.truth is None else TRUTH,
-        "trusted rows": None if fit.trusted is None or small else TRUSTED,
-    }
-    return {label: style for label, style in styles.items() if style}
+def plot_epochs(fit: LineFit, target: str, panels: int) -> Figure:
+    """The fit at even steps through training, in two rows."""
+    snapshots = _nearest(fit.epochs, np.arange(1, panels + 1) / panels)
+    columns = panels // 2
+    rows = math.ceil(len(snapshots) / columns)
+    size = max(style.WIDTH, 2 * columns), 1.4 + 1.7 * rows
+    subject = f"{target} against {legible(fit.input, 'the input')}"
+    figure = new_figure("The fit, epoch by epoch", subject, size)
+    for index, snapshot in enumerate(snapshots):
+        axes = figure.add_subplot(rows, columns, index + 1, title=f"epoch {fit.epochs[snapshot]:,}")
+        number_axes(axes, bins=4)
+        _plot_snapshot(axes, fit, snapshot, cloud("#7b8696", 8 * len(fit.x)))
+        _limit_height(axes, fit)
+        lowest = index + columns >= len(snapshots)
+        axes.tick_params(labelleft=index % columns == 0, labelbottom=lowest)
+        axes.xaxis.offsetText.set_visible(lowest)
+        axes.yaxis.offsetText.set_visible(index % columns == 0)
+    add_legend(figure, figure.axes[0].lines)
+    return figure
 
 
-def _stage(fit: LineFit, sheet: Sheet, styles: dict[str, Style], steps: int) -> Scene:
-    trusted_x, trusted_y = fit.trusted or (np.empty(0), np.empty(0))
-    truth = np.empty(0) if fit.truth is None else fit.truth
-    # The wider line goes underneath, so that both show where they coincide.
-    courses = ([] if fit.corrected is None else [(fit.corrected, CORRECTED)]) + [(fit.fits, FIT)]
-    # The fits may stretch the axis, but not so far that the data becomes a line.
-    data = scales.linear(fit.y, truth, trusted_y)
-    reach = 2 * (data.high - data.low)
-    ends = scales.finite(*(course[[len(course) // 10, -1]] for course, _ in courses))
-    ends = np.clip(ends, data.low - reach, data.high + reach)
-    x = scales.linear(fit.x, fit.grid, trusted_x, steps=steps)
-    y = scales.linear(fit.y, truth, trusted_y, ends, steps=steps + 1)
-
-    panel = sheet.panel(0, x, y)
-    panel.plot(fit.x, fit.y, styles["data"])
-    moving = [(panel.plot(fit.grid, course[-1], style), course) for course, style in courses]
-    extras = {"true line": (fit.grid, truth), "trusted rows": (trusted_x, trusted_y)}
-    overlay = [panel.plot(*extras[label], styles[label]) for label in extras if label in styles]
-    return Scene(sheet, panel, moving, overlay)
-
-
-def _draw_still(scene: Scene, fit: LineFit, path: Path) -> None:
-    panel, marks = scene.panel, []
-    middle = len(fit.grid) // 2
-    x, before = fit.grid[middle], fit.fits[-1, middle]
-    after = before if fit.corrected is None else fit.corrected[-1, middle]
-    low, high = sorted((before, after))
-    span = panel.y.high - panel.y.low
-    if panel.y.low < low and low + span / 7 < high < panel.y.high:  # room for an arrow
-        tip = after - np.sign(after - before) * span / 40
-        text = f"correction {number(after - before, 3)}"
-        marks = [
-            panel.plot([x, x], [before, tip], stroke(INK, 1.2)),
-            panel.plot([x], [tip], dots(INK, 7, "^" if after > before else "v")),
-            panel.write(text, x, (before + after) / 2, (8, -4), 13, **ARROW_LABEL),
-        ]
-    scene.sheet.save(path)
-    for mark in marks:
-        mark.remove()
-
-
-def _draw_animation(scene: Scene, fit: LineFit, path: Path) -> None:
-    sheet = scene.sheet
-    changing = [*(line for line, _ in scene.moving), *scene.overlay, sheet.subtitle]
-    for artist in changing:
+def save_animation(figure: Figure, fit: LineFit, path: Path) -> None:
+    """Move the lines of `plot_fit`'s figure through training, over a background drawn once."""
+    (axes,), subtitle = figure.axes, figure.texts[1]
+    for arrow_or_label in list(axes.texts):
+        arrow_or_label.remove()
+    lines = {line.get_label(): line for line in axes.lines[1:]}  # all but the data
+    redrawn = [*sorted(lines.values(), key=lambda line: line.zorder), subtitle]
+    for artist in redrawn:
         artist.set_animated(True)
-    sheet.figure.set_dpi(PIXELS_PER_INCH)
-    sheet.canvas.draw()
-    background = sheet.canvas.copy_from_bbox(sheet.figure.bbox)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    background = canvas.copy_from_bbox(figure.bbox)
 
     def render(snapshot: int) -> Image.Image:
-        sheet.canvas.restore_region(background)
-        scene.show(snapshot)
-        sheet.subtitle.set_text(_after(fit.epochs[snapshot]))
-        for artist in changing:
-            sheet.figure.draw_artist(artist)
-        return sheet.image()
+        canvas.restore_region(background)
+        for label, (course, _) in _courses(fit).items():
+            lines[label].set_ydata(course[snapshot])
+        subtitle.set_text(_after(fit.epochs[snapshot]))
+        for artist in redrawn:
+            figure.draw_artist(artist)
+        return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
-    palette = render(-1).quantize(128, Image.Quantize.FASTOCTREE)
-    snapshots = _nearest(fit.epochs, np.linspace(0, 1, MOST_FRAMES))
-    frames = [render(at).quantize(palette=palette, dither=Image.Dither.NONE) for at in snapshots]
-    durations = [FRAME_MS] * (len(frames) - 1) + [LAST_FRAME_MS]
-    frames[0].save(
-        path, save_all=True, append_images=frames[1:], duration=durations, loop=0, optimize=False
+    palette = render(-1).quantize(128, Image.Quantize.FASTOCTREE)  # one for all, or they flicker
+    first, *rest = (
+        render(snapshot).quantize(palette=palette, dither=Image.Dither.NONE)
+        for snapshot in _nearest(fit.epochs, np.linspace(0, 1, MOST_FRAMES))
     )
+    durations = [FRAME_MS] * len(rest) + [LAST_FRAME_MS]
+    first.save(path, save_all=True, append_images=rest, duration=durations, loop=0, optimize=False)
 
 
-def _draw_grid(scene: Scene, epochs: dict[int, int], name: str, target: str) -> None:
-    """One panel is stamped once for each snapshot, which is far quicker than making ten."""
-    sheet, panel = scene.sheet, scene.panel
-    panel.axes.set_animated(True)
-    sheet.canvas.draw()
-    gap, headroom = 28, 30
-    width = (sheet.width - LEFT - RIGHT + gap) / COLUMNS
-    panel.axes.set_position(sheet.box(LEFT, 0, 3 * width, ROW_HEIGHT - headroom))  # room for names
-    *x_ticks, x_name = panel.label_x(name)
-    y_labels, heading = panel.label_y(target), panel.head("")
-    named = ((len(epochs) - 1) // COLUMNS * COLUMNS + len(epochs) - 1) // 2  # mid bottom row
-    for index, (snapshot, epoch) in enumerate(epochs.items()):
-        row, column = divmod(index, COLUMNS)
-        corner = LEFT + column * width, row * ROW_HEIGHT + headroom
-        panel.axes.set_position(sheet.box(*corner, width - gap, ROW_HEIGHT - headroom))
-        for label in x_ticks:
-            label.set_visible(index + COLUMNS >= len(epochs))
-        x_name.set_visible(index == named)
-        for label in y_labels:
-            label.set_visible(column == 0)
-        heading.set_text(f"epoch {epoch:,}")
-        scene.show(snapshot)
-        sheet.figure.draw_artist(panel.axes)
+def _courses(fit: LineFit) -> dict[str, tuple[np.ndarray, Style]]:
+    """The lines that move, by label. Each is (snapshot, point)."""
+    courses = {"fit": (drawable(fit.fits), FIT)}
+    if fit.corrected is not None:
+        courses["corrected fit"] = drawable(fit.corrected), CORRECTED
+    return courses
+
+
+def _plot_snapshot(axes: Axes, fit: LineFit, snapshot: int, dots: Style) -> None:
+    axes.plot(drawable(fit.x), drawable(fit.y), label="data", **dots)
+    for label, (course, look) in _courses(fit).items():
+        axes.plot(drawable(fit.grid), course[snapshot], label=label, **look)
+    if fit.truth is not None:
+        axes.plot(
+            drawable(fit.grid), drawable(fit.truth), label="true line", zorder=2.3, **style.GUIDE
+        )
+
+
+def _limit_height(axes: Axes, fit: LineFit) -> None:
+    """The same at every epoch. The fits stretch it, but not so far that the data becomes a line."""
+    truth = np.empty(0) if fit.truth is None else fit.truth
+    data = known(np.concatenate([fit.y, truth, fit.trusted[1] if fit.trusted else []]))
+    low, high = (data.min(), data.max()) if len(data) else (0, 0)
+    reach = 2 * (high - low)
+    early_and_last = [course[[len(course) // 10, -1]] for course, _ in _courses(fit).values()]
+    shown = np.append(known(early_and_last).clip(low - reach, high + reach), [low, high])
+    axes.dataLim.intervaly = shown.min(), shown.max()
+    axes.autoscale_view()
+
+
+def _mark_correction(axes: Axes, fit: LineFit) -> None:
+    """An arrow from the fit to the corrected fit, if there is room for one."""
+    if fit.corrected is None:
+        return
+    middle = len(fit.grid) // 2
+    x, before, after = fit.grid[middle], fit.fits[-1, middle], fit.corrected[-1, middle]
+    low, high = axes.get_ylim()
+    if low < before < high and low < after < high and abs(after - before) > (high - low) / 7:
+        axes.annotate(
+            "", (x, after), (x, before), arrowprops={"arrowstyle": "-|>", "color": style.INK}
+        )
+        axes.annotate(
+            f"correction {number(after - before, 3)}",
+            (x, (before + after) / 2),
+            (7, -3),
+            textcoords="offset points",
+            bbox={"color": "white", "alpha": 0.8, "pad": 2},
+        )
 
 
 def _nearest(epochs: list[int], fractions: np.ndarray) -> np.ndarray:

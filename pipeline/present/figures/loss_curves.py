@@ -1,90 +1,93 @@
 """Loss by epoch, a line for each variant."""
 
-from itertools import cycle, product
-from pathlib import Path
+from itertools import product
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
-from pipeline.present.figures import scales
-from pipeline.present.figures.canvas import (
-    BLUE,
-    CROSS,
-    GREEN,
-    INK,
-    ORANGE,
-    PINK,
-    SKY,
-    VERMILION,
-    Panel,
-    Sheet,
-    Style,
-    dots,
-    stroke,
-)
-from pipeline.present.figures.fonts import legible
+from pipeline.present.figures import style
+from pipeline.present.figures.names import legible
 from pipeline.present.figures.plots import Curve, Curves
+from pipeline.present.figures.style import Style, add_legend, new_plot
+from pipeline.present.figures.ticks import drawable, known, log_if_wide
 from pipeline.present.text import number
 
-COLORS = (BLUE, VERMILION, GREEN, PINK, ORANGE, SKY, INK)
-DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
+DASHES = ("-", "--", ":")
+LOOKS: list[Style] = [
+    {"linestyle": line, "color": color} for line, color in product(DASHES, style.COLORS)
+]
+UNNAMED: Style = {"color": style.GREY, "linewidth": 0.6, "alpha": 0.5, "zorder": 1.5}
+LEGEND_ROW = 0.16  # inches of height for each name
 
 
-def draw_curves(curves: list[Curves], target: str, path: Path) -> None:
-    plots = [
-        ("Training loss", "loss", [entry.train_loss for entry in curves]),
-        ("Validation error", f"RMSE of {target}", [entry.val_rmse for entry in curves]),
-    ]
-    plots = [plot for plot in plots if any(plot[2])]
-    if not plots:
-        return
-    looks = zip(curves, cycle(product(DASHES, COLORS)), strict=False)
-    styles = [stroke(color, dashes=dashes) for _, (dashes, color) in looks]
+def plot_training_loss(variants: list[Curves]) -> Figure:
+    return _plot_curves(variants, [each.train_loss for each in variants], "Training loss", "loss")
+
+
+def plot_validation_error(variants: list[Curves], target: str) -> Figure:
+    curves = [each.val_rmse for each in variants]
+    return _plot_curves(variants, curves, "Validation error", f"RMSE of {target}")
+
+
+def _plot_curves(variants: list[Curves], curves: list[Curve], title: str, unit: str) -> Figure:
     names = [
-        legible(entry.label, f"variant {index}", 44) + " (diverged)" * entry.diverged
-        for index, entry in enumerate(curves, 1)
+        legible(variant.label, f"variant {index}", 40) + " (diverged)" * variant.diverged
+        for index, variant in enumerate(variants, 1)
     ]
-    title = " and ".join(heading for heading, _, _ in plots).capitalize() + " by epoch"
-    if len(curves) == 1:
-        sheet = Sheet(title, names[0], shape=(1, len(plots)))
+    looks = dict(zip(_named(variants), LOOKS, strict=False))
+    if len(variants) > 1:
+        subtitle, height = f"{len(variants):,} variants", style.HEIGHT + LEGEND_ROW * len(looks)
     else:
-        sheet = Sheet(
-            title, "", list(zip(names, styles, strict=True)), cell=380, shape=(1, len(plots))
-        )
+        ending = "" if variants[0].diverged else f": {number(curves[0][-1][1])} at the end"
+        subtitle, height = names[0] + ending, style.HEIGHT
+    figure, axes = new_plot(f"{title} by epoch", subtitle, "epoch", unit, height)
+    axes.locator_params("x", integer=True)
 
-    for index, (heading, unit, lines) in enumerate(plots):
-        points = [_columns(line) for line in lines]
-        epochs = scales.linear([0, 1], *(x for x, _ in points), whole=True)
-        # A diverged curve has a say in the axis only through where it began.
-        sound = [
-            y[:1] if entry.diverged else y for entry, (_, y) in zip(curves, points, strict=True)
-        ]
-        if all(entry.diverged for entry in curves):
-            sound = [y for _, y in points]
-        panel = sheet.panel(index, epochs, scales.apt(*sound, steps=7), headroom=30)
-        panel.label("epoch", unit)
-        for entry, (x, y), style in zip(curves, points, styles, strict=True):
-            _draw_line(panel, x, y, style, entry.diverged)
-        if len(curves) == 1 and not curves[0].diverged:
-            panel.head(f"{heading}: {number(lines[0][-1][1])} at the end")
-        elif len(plots) > 1:
-            panel.head(heading)
-    sheet.save(path)
+    lines = []
+    for index, curve in enumerate(curves):
+        epochs, values = drawable(curve).reshape(-1, 2).T
+        marker = "o" if len(known(values)) == 1 else ""  # one point makes no line
+        look = looks.get(index, UNNAMED)
+        lines += axes.plot(epochs, values, marker=marker, label=names[index], **look)
+    _scale(axes, lines, [variant.diverged for variant in variants])
+
+    handles = [lines[index] for index in looks if curves[index]]
+    if others := len(variants) - len(looks):
+        handles.append(Line2D([], [], label=f"{others:,} more", **UNNAMED))
+    if len(variants) > 1:
+        add_legend(figure, handles)
+    return figure
 
 
-def _columns(curve: Curve) -> tuple[np.ndarray, np.ndarray]:
-    epochs, values = np.array(curve, float).reshape(-1, 2).T
-    return epochs, values
+def _named(variants: list[Curves]) -> list[int]:
+    """The variants that get a look of their own: the best, if there are too many to tell apart."""
+    ends = [(each.val_rmse or each.train_loss or [(0, np.inf)])[-1][1] for each in variants]
+    best_first = np.lexsort((ends, [each.diverged for each in variants]))
+    return sorted(best_first[: len(LOOKS)])
 
 
-def _draw_line(panel: Panel, x: np.ndarray, y: np.ndarray, style: Style, diverged: bool) -> None:
-    places = panel.y.place(y)
-    shown = np.flatnonzero(places <= panel.y.high)
-    if diverged and len(x):
-        # It stops at the top of the panel, at the first epoch that is off the scale.
-        end = min(shown[-1] + 1, len(x) - 1) if len(shown) else 0
-        top = panel.y.high - (panel.y.high - panel.y.low) / 50
-        x, places = x[: end + 1], np.fmin(places[: end + 1], top)
-        panel.draw(x[-1:], places[-1:], CROSS, color=style["color"], markersize=8, zorder=3)
-    elif len(shown) == 1:
-        panel.draw(x, places, dots(style["color"], 6))
-    panel.draw(x, places, style)
+def _scale(axes: Axes, lines: list[Line2D], diverged: list[bool]) -> None:
+    """Fit the axis to the sound curves. A diverged one ends in a cross where it leaves the plot."""
+    courses = [np.asarray(line.get_xydata()) for line in lines]  # each (point, 2)
+    sound = [
+        course[:1] if wild and not all(diverged) else course
+        for course, wild in zip(courses, diverged, strict=True)
+    ]
+    values = known(np.concatenate(sound)[:, 1])
+    log_if_wide(axes.yaxis, values[values != 0])
+    axes.ignore_existing_data_limits = True
+    axes.update_datalim(np.concatenate(sound))
+    axes.dataLim.intervalx = 0, np.concatenate(courses)[:, 0].max(initial=1)
+    axes.autoscale_view()
+    axes.set_autoscale_on(False)
+
+    top = axes.get_ylim()[1]
+    for line, course, wild in zip(lines, courses, diverged, strict=True):
+        if wild and len(course):
+            last_shown = np.flatnonzero(course[:, 1] <= top).max(initial=-1)
+            epochs, values = course[: last_shown + 2].T
+            values = np.fmin(values, top)
+            line.set_data(epochs, values)
+            axes.plot(epochs[-1], values[-1], color=line.get_color(), clip_on=False, **style.CROSS)

@@ -1,101 +1,93 @@
 """Predictions beside the labels: their agreement, their residuals and their intervals."""
 
-from dataclasses import replace
-from pathlib import Path
-
 import numpy as np
+from matplotlib.figure import Figure
 
-from pipeline.present.figures import scales
-from pipeline.present.figures.canvas import (
-    BLUE,
-    GUIDE,
-    HALF,
-    SKY,
-    VERMILION,
-    Panel,
-    Sheet,
-    cloud,
-    dots,
-    stroke,
-)
-from pipeline.present.figures.fonts import legible
+from pipeline.present.figures.names import legible
 from pipeline.present.figures.plots import Predictions
+from pipeline.present.figures.style import BLUE, GUIDE, SKY, VERMILION, add_legend, cloud, new_plot
+from pipeline.present.figures.ticks import drawable, known
 from pipeline.present.text import number
 
-SQUARE = 420  # the height that makes a half-width panel about square
-MOST_INTERVALS = 80  # more would merge into a band
-MEAN = stroke(VERMILION)
+MOST_INTERVALS = 60  # more would merge into a band
+BINS = 30
 
 
-def draw_agreement(sample: Predictions, target: str, path: Path) -> None:
-    style = cloud(BLUE, len(sample.actual))
-    legend = [("a row", style), ("a perfect prediction", GUIDE)]
-    sheet = Sheet("Predicted against actual", _rows(sample), legend, width=HALF, cell=SQUARE)
-    scale = scales.linear(sample.actual, sample.corrected)
-    panel = sheet.panel(0, scale, scale)
-    panel.label(f"actual {target}", f"predicted {target}")
-    panel.plot(sample.actual, sample.corrected, style)
-    panel.plot([scale.low, scale.high], [scale.low, scale.high], GUIDE)
-    sheet.save(path)
+def plot_agreement(sample: Predictions, target: str) -> Figure:
+    actual, predicted = drawable(sample.actual), drawable(sample.corrected)
+    labels = f"actual {target}", f"predicted {target}"
+    figure, axes = new_plot("Predicted against actual", _rows(sample), *labels)
+    axes.plot(actual, predicted, label="a row", **cloud(BLUE, len(actual)))
+    # The diagonal spans every value, which also gives both axes the same limits.
+    values = np.sort(known([actual, predicted]))
+    ends = np.append(values[:1], values[-1:])
+    axes.plot(ends, ends, label="a perfect prediction", **GUIDE)
+    add_legend(figure, axes.lines)
+    return figure
 
 
-def draw_residuals(sample: Predictions, target: str, path: Path) -> None:
-    stages = {"Before the correction": sample.uncorrected, "After the correction": sample.corrected}
-    if np.array_equal(sample.uncorrected, sample.corrected, equal_nan=True):
-        stages = {"No correction": sample.corrected}
-    legend = [("mean residual", MEAN), ("zero", GUIDE)]
-    sheet = Sheet(
-        f"Residuals: actual minus predicted {target}", _rows(sample), legend, shape=(1, 2)
-    )
-    y = scales.linear([0], *(sample.actual - predicted for predicted in stages.values()))
-    for index, (stage, predicted) in enumerate(stages.items()):
-        residuals = sample.actual - predicted
-        x = scales.linear(predicted)
-        panel = sheet.panel(index, x, y, headroom=30)
-        panel.label(f"predicted {target}", "residual")
-        panel.plot(predicted, residuals, cloud(BLUE, len(residuals)))
-        mean = _draw_levels(panel, residuals)
-        panel.head(f"{stage}: mean residual {number(mean, 3)}")
-    if len(stages) == 1:
-        counts, edges = np.histogram(scales.finite(residuals), 30, (y.low, y.high))
-        panel = sheet.panel(1, replace(scales.linear([0, 1], counts, whole=True), low=0), y, 30)
-        panel.label("rows", "residual")
-        panel.head("How they are spread")
-        panel.axes.stairs(counts, edges, orientation="horizontal", fill=True, color=SKY)
-        _draw_levels(panel, residuals)
-    sheet.save(path)
+def plot_residuals(sample: Predictions, target: str, corrected: bool = True) -> Figure:
+    """Before and after the correction, the vertical axis is the same."""
+    before, after = drawable(sample.uncorrected), drawable(sample.corrected)
+    predicted, other = (after, before) if corrected else (before, after)
+    title = "Residuals"
+    if not np.array_equal(before, after, equal_nan=True):
+        title += " after the correction" if corrected else " before the correction"
+    figure, axes = new_plot(title, _rows(sample), f"predicted {target}", "actual minus predicted")
+    residuals = drawable(sample.actual - predicted)
+    axes.plot(predicted, residuals, **cloud(BLUE, len(residuals)))
+    axes.update_datalim(np.column_stack([other, drawable(sample.actual - other)]), updatex=False)
+    mean, label = _mean(residuals)
+    levels = [
+        axes.axhline(mean, color=VERMILION, label=label),
+        axes.axhline(0, label="zero", **GUIDE),
+    ]
+    axes.autoscale()
+    add_legend(figure, levels)
+    return figure
 
 
-def draw_intervals(sample: Predictions, target: str, path: Path) -> None:
+def plot_residual_counts(sample: Predictions, target: str) -> Figure:
+    labels = f"actual minus predicted {target}", "rows"
+    figure, axes = new_plot("How the residuals are spread", _rows(sample), *labels)
+    residuals = known(sample.actual - sample.corrected)
+    span = residuals.min(initial=0), residuals.max(initial=0)  # it includes zero
+    axes.stairs(*np.histogram(residuals, BINS, span), fill=True, color=SKY)
+    axes.locator_params("y", integer=True)
+    mean, label = _mean(residuals)
+    axes.axvline(mean, color=VERMILION, label=label)
+    axes.axvline(0, label="zero", **GUIDE)
+    add_legend(figure, axes.lines)
+    return figure
+
+
+def plot_intervals(sample: Predictions, target: str) -> Figure | None:
+    """Rows at even steps through the predictions; None if no row has an interval."""
     if sample.lower is None or sample.upper is None:
-        return
-    bounded = np.flatnonzero(np.isfinite(sample.upper - sample.lower))
-    if not len(bounded):
-        return
-    order = bounded[np.argsort(sample.corrected[bounded])]
-    rows = order[np.linspace(0, len(order) - 1, min(len(order), MOST_INTERVALS)).astype(int)]
-    actual, lower, upper = sample.actual[rows], sample.lower[rows], sample.upper[rows]
-    inside = (lower <= actual) & (actual <= upper)
-    bar, hit, miss = stroke("#a9d6f2", 5), dots(BLUE, 4.5), dots(VERMILION, 5.5, "D")
-    legend = [("90% interval", bar), ("actual, inside", hit), ("actual, outside", miss)]
-    sheet = Sheet("Prediction intervals and what happened", _rows(sample, len(rows)), legend)
-    ranks = np.arange(len(rows))
-    panel = sheet.panel(0, scales.Scale(-1, len(rows), {}), scales.linear(actual, lower, upper))
-    panel.label("rows, from the lowest prediction to the highest", target)
-    ends = np.column_stack([lower, upper, np.full(len(rows), np.nan)])
-    panel.plot(ranks.repeat(3), ends.ravel(), bar)
-    panel.plot(ranks[inside], actual[inside], hit)
-    panel.plot(ranks[~inside], actual[~inside], miss)
-    sheet.save(path)
+        return None
+    table = drawable([sample.actual, sample.lower, sample.upper])[:, np.argsort(sample.corrected)]
+    table = table[:, ~np.isnan(table).any(axis=0)]  # (3, row)
+    if not (count := table.shape[1]):
+        return None
+    shown = np.linspace(0, count - 1, min(count, MOST_INTERVALS)).round().astype(int)
+    actual, lower, upper = table[:, shown]
+    ranks, inside = np.arange(len(shown)), (lower <= actual) & (actual <= upper)
+
+    title, order = "Prediction intervals and what happened", "rows, from the lowest prediction up"
+    figure, axes = new_plot(title, _rows(sample, len(shown)), order, target)
+    axes.set_xticks([])
+    bars = axes.vlines(ranks, lower, upper, color="#a9d6f2", linewidth=3.5, label="90% interval")
+    axes.plot(ranks[inside], actual[inside], "o", color=BLUE, ms=4, label="actual, inside")
+    axes.plot(ranks[~inside], actual[~inside], "D", color=VERMILION, ms=5, label="actual, outside")
+    add_legend(figure, [bars, *axes.lines])
+    return figure
 
 
-def _draw_levels(panel: Panel, residuals: np.ndarray) -> float:
-    """Draw zero and the mean residual, and return the mean."""
-    known = scales.finite(residuals)
-    mean = float(known.mean()) if len(known) else np.nan
-    for level, style in ((mean, MEAN), (0, GUIDE)):
-        panel.plot([panel.x.low, panel.x.high], [level, level], style)
-    return mean
+def _mean(residuals: np.ndarray) -> tuple[float, str]:
+    """The mean residual, and its entry in a legend."""
+    values = known(residuals)
+    mean = float(values.mean()) if len(values) else np.nan
+    return mean, f"mean residual {number(mean, 3)}"
 
 
 def _rows(sample: Predictions, shown: int = 0) -> str:

@@ -1,88 +1,70 @@
-"""Each trial's score against each value that was searched."""
+"""Each trial's score against a setting that was searched."""
 
 import math
-from dataclasses import replace
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
-from pipeline.present.figures import scales
-from pipeline.present.figures.canvas import (
-    BLUE,
-    CROSS,
-    FULL,
-    GREY,
-    INK,
-    LEFT,
-    LETTER,
-    ORANGE,
-    RIGHT,
-    Sheet,
-    dots,
-)
-from pipeline.present.figures.fonts import legible
+from pipeline.present.figures import style
+from pipeline.present.figures.names import legible
 from pipeline.present.figures.plots import SearchPlot, TrialRow
-from pipeline.present.figures.scales import Scale
+from pipeline.present.figures.style import Style, add_legend, new_plot
+from pipeline.present.figures.ticks import drawable, known, log_if_wide
 from pipeline.present.text import number, show
 
 OFF_SCALE = 10  # times the median score; one wild trial would flatten the rest
-STRIP = "#fdf0e7"
-STYLES = {
-    "pruned": dots(GREY, 5, markerfacecolor="none", markeredgewidth=1),
-    "complete": dots(BLUE, 6, alpha=0.8),
-    "off the scale": dots(GREY, 6.5, "^"),
-    "diverged": CROSS,
-    "best": dots(ORANGE, 15, "*", markeredgecolor=INK, markeredgewidth=0.8),
+MOST_TICKS, TICK_LETTERS = 6, 48  # names of choices along the axis, and the letters that they share
+ABOVE = ("off the scale", "diverged")  # drawn in a strip above the plot
+STYLES: dict[str, Style] = {  # from the bottom layer to the top
+    "pruned": {"marker": "o", "color": style.GREY, "ms": 5, "fillstyle": "none", "mew": 1},
+    "complete": {"marker": "o", "color": style.BLUE, "alpha": 0.8},
+    "off the scale": {"marker": "^", "color": style.GREY, "ms": 7},
+    "diverged": style.CROSS | {"color": style.VERMILION},
+    "best": {"marker": "*", "color": style.ORANGE, "ms": 15, "mec": style.INK, "mew": 0.8},
 }
 
 
-def draw_search(search: SearchPlot, path: Path) -> None:
+def searched_settings(search: SearchPlot) -> dict[str, list[Any]]:
+    """Each setting's value in every trial, the learning rate first; failing any, their numbers."""
     trials = search.trials
-    scores = np.array([trial.score for trial in trials], float)
-    known = scales.finite(scores)
-    ceiling = OFF_SCALE * float(np.median(known)) if known.any() else math.inf
-    kinds = np.array([_kind(trial, ceiling) for trial in trials])
-    above = np.isin(kinds, ["diverged", "off the scale"])
-    y = scales.apt(scores[~above])
-    heights = y.place(scores)
-    fence, strip = y.high, (y.high - y.low) / 10 * above.any()  # for trials off the axis
-    heights[above] = fence + strip / 2
-    y = replace(y, high=fence + strip)
-
-    searched = dict.fromkeys(
+    names = dict.fromkeys(
         name for trial in trials for name, value in trial.values.items() if value is not None
     )
-    values = {
+    return {
         name: [trial.values.get(name) for trial in trials]
-        for name in sorted(searched, key=lambda name: name != "lr")
+        for name in sorted(names, key=lambda name: name != "lr")
     } or {"trial": [trial.number for trial in trials]}
-    columns = min(len(values), 2 if len(values) <= 4 else 3)
-    rows = math.ceil(len(values) / columns)
+
+
+def plot_search(search: SearchPlot, setting: str, values: list[Any]) -> Figure:
+    name = "learning rate" if setting == "lr" else legible(setting.replace("_", " "), "setting")
     objective = legible(search.objective, "score", 30)
-    styles = {kind: style for kind, style in STYLES.items() if kind in kinds}
-    legend = [
-        (kind if kind == "best" else f"{kind} ({np.sum(kinds == kind)})", style)
-        for kind, style in reversed(styles.items())
-    ]
-    sheet = Sheet(
-        f"The search: {objective} of each trial (lower is better)",
-        _describe_best(trials),
-        legend,
-        cell=330 if rows == 1 else 280,
-        shape=(rows, columns),
-    )
-    for index, (name, column) in enumerate(values.items()):
-        x, places = _spread(name, column, FULL / columns - LEFT - RIGHT)
-        panel = sheet.panel(index, x, y)
-        label = "learning rate" if name == "lr" else legible(name.replace("_", " "), "setting", 22)
-        panel.label(label, "" if index % columns else objective)
-        if strip:
-            panel.axes.axhspan(fence, y.high, color=STRIP, linewidth=0, zorder=1)
-        for kind, style in styles.items():
-            panel.draw(places[kinds == kind], heights[kinds == kind], style)
-    sheet.save(path)
+    figure, axes = new_plot("The search: lower is better", _best(search, values), name, objective)
+    places = _place(axes, values, setting)
+    scores = drawable(np.array([trial.score for trial in search.trials], float))
+    ceiling = OFF_SCALE * float(np.median(known(scores))) if known(scores).any() else math.inf
+    kinds = np.array([_kind(trial, ceiling) for trial in search.trials])
+    log_if_wide(axes.yaxis, known(scores[~np.isin(kinds, ABOVE)]))
+
+    for kind, look in STYLES.items():
+        chosen = (kinds == kind) & ~np.isnan(places)
+        if not chosen.any():
+            continue
+        label = kind if kind == "best" else f"{kind} ({chosen.sum():,})"
+        heights = scores[chosen]
+        if kind in ABOVE:  # x is in the data's units, and y a fraction of the plot's height
+            heights = np.full(chosen.sum(), 1.05)
+            look = look | {"transform": axes.get_xaxis_transform(), "clip_on": False}
+        axes.plot(places[chosen], heights, linestyle="", label=label, **look)
+    if np.isin(kinds, ABOVE).any():
+        strip = Rectangle((0, 1), 1, 0.1, transform=axes.transAxes, color="#fdf0e7", clip_on=False)
+        axes.add_artist(strip)
+    add_legend(figure, axes.lines[::-1])
+    return figure
 
 
 def _kind(trial: TrialRow, ceiling: float) -> str:
@@ -93,28 +75,32 @@ def _kind(trial: TrialRow, ceiling: float) -> str:
     return "off the scale" if trial.score > ceiling else trial.state
 
 
-def _describe_best(trials: list[TrialRow]) -> str:
-    for trial in trials:
+def _best(search: SearchPlot, values: list[Any]) -> str:
+    for trial, value in zip(search.trials, values, strict=True):
         if trial.best and trial.score is not None:
-            values = "".join(f", {name} {show(value)}" for name, value in trial.values.items())
-            text = f"Best: trial {trial.number}, scoring {number(trial.score)}"
-            return legible(text + values, text, 120) if len(text + values) <= 120 else text
+            where = "" if value is None else f" at {legible(show(value), 'the star')}"
+            return f"Best: trial {trial.number}, scoring {number(trial.score)}{where}"
     return ""
 
 
-def _spread(name: str, values: list[Any], width: float) -> tuple[Scale, np.ndarray]:
-    """The axis for one setting, and each trial's place on it (NaN where it has no value)."""
+def _place(axes: Axes, values: list[Any], setting: str) -> np.ndarray:
+    """Set up the horizontal axis, and return each trial's place on it (NaN if it has no value)."""
     given = [value for value in values if value is not None]
-    if all(isinstance(value, Real) for value in given):
-        numbers = np.array(values, float)
-        bunched = np.nanmedian(numbers) < np.nanmax(numbers) / 3  # as if drawn on a log scale
-        choose = scales.logarithmic if name == "lr" else scales.apt if bunched else scales.linear
-        scale = choose(numbers, steps=3 if width < 300 else 5)
-        return scale, scale.place(numbers)
-    names = sorted(set(map(show, given)))
-    places = np.array(
-        [None if value is None else names.index(show(value)) for value in values], float
-    )
+    numeric = all(isinstance(value, Real) and not isinstance(value, bool) for value in given)
+    choices = list(dict.fromkeys(map(show, sorted(given, key=None if numeric else show))))
+    if numeric and len(choices) > min(MOST_TICKS, len(given) / 2):  # a range, not a few choices
+        numbers = known(given)
+        bunched = (
+            len(numbers) and np.median(numbers) < numbers.max() / 3
+        )  # as log-uniform draws are
+        if setting == "lr" or bunched:
+            log_if_wide(axes.xaxis, numbers)
+        return drawable(values)
+
+    ticks = range(0, len(choices), math.ceil(len(choices) / MOST_TICKS))
+    letters = TICK_LETTERS // len(ticks)
+    axes.set_xticks(ticks, [legible(choices[at], f"no. {at + 1}", letters) for at in ticks])
+    axes.set_xlim(-0.5, len(choices) - 0.5)
+    index = {choice: at for at, choice in enumerate(choices)}
     jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(values))
-    labels = [legible(name, f"no. {index}") for index, name in enumerate(names, 1)]
-    return scales.categorical(labels, int(width / LETTER)), places + jitter
+    return np.array([np.nan if value is None else index[show(value)] for value in values]) + jitter
