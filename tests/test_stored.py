@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline.tracking.package import load_model
+
 SAMPLES = sorted((Path(__file__).parent / "stored").glob("*.zip"))
 
 
@@ -34,6 +36,20 @@ def test_the_seen_rows_are_still_known_and_the_model_can_be_corrected(cli, clien
     tested = int(Path("test_rows.txt").read_text())
     corrected = cli("correct", "model", "table.csv", "--json").json
     assert corrected["rows"] == {"read": 120, "used": tested, "seen": 120 - tested}
+
+
+def test_a_new_correction_replaces_the_stored_one_and_both_models_are_judged(cli, client):
+    expected = pd.read_csv("expected.csv")["prediction"]
+    table, target = pd.read_csv("table.csv"), load_model(Path("model"), "model").plan["target"]
+    table.assign(**{target: expected + 1000}).to_csv("trusted.csv", index=False)
+    assert cli("register", "model", "--name=kept").status == 0
+    corrected = cli("correct", "models:/kept@champion", "trusted.csv", "--name=kept", "--json").json
+    assert str(client.get_model_version_by_alias("kept", "champion").version) == "2"
+    served = mlflow.pyfunc.load_model(corrected["model_uri"])
+    assert "onnx" in served.metadata.flavors
+    np.testing.assert_allclose(served.predict(table), expected + 1000, atol=0.01)
+    judged = cli("evaluate", "model", "trusted.csv", "--json").json
+    assert judged["metrics"]["eval_rmse"] == pytest.approx(1000, abs=0.01)
 
 
 def test_the_experiment_file_extends_its_study(cli, client):

@@ -98,9 +98,9 @@ class Tabular:
         bias = weights["bias0"] if self.bias else x.new_zeros(())
         if not self.embedded:
             return torch.baddbmm(bias, x, scaled)
-        numbers = (weights["picker"] @ x.mT * weights["radians"])[:, :, None]
+        numbers = (weights["picker"] @ x.transpose(1, 2) * weights["radians"])[:, :, None]
         # (member, number, wave, row)
         waves = torch.addcmul(weights["phase"], weights["frequency"], numbers).cos()
-        mixed = (weights["mix"] @ waves).flatten(1, 2).mT
+        mixed = (weights["mix"] @ waves).flatten(1, 2).transpose(1, 2)
         for_inputs, for_mixed = scaled[:, : self.inputs], scaled[:, self.inputs :]
         return torch.baddbmm(torch.baddbmm(bias, x, for_inputs), mixed, for_mixed)

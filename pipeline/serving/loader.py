@@ -16,22 +16,24 @@ from .model import Model
 from .runtimes import StoredNetwork, load_pt2
 
 FORMAT = 2
-DATA = "data"  # the folder, within a model, of these two files
+DATA = "data"  # the folder, within a model, of these files
 DESCRIPTION = "model.json"
-ARCHIVE = "model.pt2"  # the name that mlflow.pytorch looks for
+PT2 = "model.pt2"  # the name that mlflow.pytorch looks for
+ONNX = "model.onnx"  # absent where ONNX cannot express the network, and in format 1
 
 
 def read_model(data: Path) -> Model:
     stored = json.loads((data / DESCRIPTION).read_bytes())
     if stored["format"] > FORMAT:
         raise NotImplementedError(f"its format is {stored['format']}, and this reads {FORMAT}")
-    pt2 = (data / ARCHIVE).read_bytes()
+    pt2 = (data / PT2).read_bytes()
+    onnx = (data / ONNX).read_bytes() if (data / ONNX).exists() else None
     if stored["format"] == 1:  # it kept the correction in two buffers of the network
         buffer = load_pt2(pt2).get_buffer
         correction = Correction(float(buffer("factor")), float(buffer("offset")))
     else:
         correction = Correction(**stored["correction"])
-    network, intervals = StoredNetwork(pt2, correction), Intervals(**stored["intervals"])
+    network, intervals = StoredNetwork(pt2, onnx, correction), Intervals(**stored["intervals"])
     return Model(stored["plan"], network, intervals, stored["facts"], correction)
 
 
@@ -39,7 +41,8 @@ def read_model(data: Path) -> Model:
 class Pyfunc:
     model: Model
 
-    def predict(self, frame: pd.DataFrame, params: dict[str, Any] | None = None) -> Any:
+    def predict(self, rows: Any, params: dict[str, Any] | None = None) -> Any:
+        frame = pd.DataFrame(rows)  # MLflow does this only where the signature names the inputs
         # A signature's parameter needs a default of its own type, so 0 stands for none.
         return self.model.predict(frame, (params or {}).get("coverage") or None)
 

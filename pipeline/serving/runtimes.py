@@ -1,4 +1,4 @@
-"""What runs a network. Each is a function from the encoded matrix to uncorrected predictions.
+"""What runs a network: a function from the encoded matrix to one number a row.
 
 A runtime is imported where it is used: a model that ONNX Runtime serves needs no torch.
 """
@@ -7,7 +7,6 @@ import io
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,11 +18,12 @@ if TYPE_CHECKING:
 
 Network = Callable[[np.ndarray], np.ndarray]  # float32 (row, feature) -> float64 (row,)
 
+INPUT, OUTPUT = "matrix", "prediction"  # their names in an ONNX graph
+ONLY_FATAL = 4  # a level of ONNX Runtime's log; its errors still arrive as exceptions
+
 
 @dataclass(frozen=True)
 class TorchNetwork:
-    """A module in memory, as training leaves it."""
-
     module: "nn.Module"
 
     def __call__(self, matrix: np.ndarray) -> np.ndarray:
@@ -33,22 +33,37 @@ class TorchNetwork:
             return self.module(torch.from_numpy(matrix)).numpy().reshape(-1)
 
 
-@dataclass(frozen=True)
-class StoredNetwork:
-    """The files of a saved model. They give corrected predictions, so that they can stand alone."""
+class OnnxNetwork:
+    """Runs on its caller's thread. Several threads may call it at once."""
 
-    pt2: bytes
-    correction: Correction  # the one within the files
+    def __init__(self, graph: bytes) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # its own threads would spin, and not survive a fork
+        options.log_severity_level = ONLY_FATAL
+        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+    def __call__(self, matrix: np.ndarray) -> np.ndarray:
+        return self._session.run([OUTPUT], {INPUT: matrix})[0].reshape(-1)
+
+
+class StoredNetwork:
+    """The files of a saved model, run by ONNX Runtime or, without an ONNX graph, by torch.
+
+    The files hold a correction, so that they can be used alone. Here it is taken off again, since
+    a `Model` applies its own.
+    """
+
+    def __init__(self, pt2: bytes, onnx: bytes | None, correction: Correction) -> None:
+        self.pt2, self.onnx, self.correction = pt2, onnx, correction
+        self._run: Network = TorchNetwork(load_pt2(pt2)) if onnx is None else OnnxNetwork(onnx)
 
     def __call__(self, matrix: np.ndarray) -> np.ndarray:
         return self.correction.undo(self._run(matrix))
 
-    @cached_property
-    def _run(self) -> Network:
-        return TorchNetwork(load_pt2(self.pt2))
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return StoredNetwork, (self.pt2, self.correction)  # a loaded runtime does not pickle
+        return StoredNetwork, (self.pt2, self.onnx, self.correction)  # a runtime does not pickle
 
 
 def load_pt2(archive: bytes) -> "nn.Module":

@@ -1,97 +1,151 @@
-"""Writes a network as a pt2 archive. It imports no MLflow, so a side process can run it."""
+"""Writes a model's network as two files: model.pt2 for PyTorch, and model.onnx to serve from.
+
+Both take the encoded (row, feature) matrix and give corrected (row, 1) predictions. This module
+imports no MLflow, so that a second process can run it.
+"""
 
 import copy
 import io
+import threading
 from contextlib import redirect_stderr
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.export import ExportedProgram
 
 from pipeline.errors import PipelineError
 from pipeline.serving.correction import Correction
 from pipeline.serving.encoding import features
-from pipeline.serving.loader import ARCHIVE
+from pipeline.serving.loader import ONNX, PT2
 from pipeline.serving.model import Model
 from pipeline.serving.runtimes import StoredNetwork, TorchNetwork, load_pt2
+from pipeline.tracking.onnx_export import convert_program, trace_module, was_traced
 from pipeline.tracking.quiet import quietly
 
 EXAMPLE_ROWS = 3  # an example of one row would fix the batch size
+TRIAL_ROWS = 256
+
+_ONE_AT_A_TIME = threading.Lock()  # torch's exporters keep their state in globals
 
 
 def export_model(model: Model, folder: Path) -> str:
-    """Write the network's files into the folder, and name the runtime that will serve them."""
+    """Write the network's files, and name the runtime that will serve them: onnx or torch."""
+    with _ONE_AT_A_TIME, quietly():
+        module = _corrected(model)
+        rows = _made_up_rows(model, module)
+        program = _export(module, rows.shape[1])
+        graph = trace_module(module, rows) if _is_built_in(model) else None
+        graph = graph or convert_program(program, module, rows)
+        archive = _archive(program)
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / ARCHIVE).write_bytes(_export(_corrected(model), len(features(model.plan))))
-    return "torch"
+    (folder / PT2).write_bytes(archive)
+    if graph is None:
+        (folder / ONNX).unlink(missing_ok=True)
+        return "torch"
+    (folder / ONNX).write_bytes(graph)
+    return "onnx"
 
 
 def check_exportable(model: Model) -> None:
     """Refuse a user's network that could not be saved, before any time goes into training it."""
-    _export(_corrected(model), len(features(model.plan)))
+    with _ONE_AT_A_TIME, quietly():
+        _export(_corrected(model), len(features(model.plan)))
 
 
 def can_travel(model: Model) -> bool:
     """Whether another process can unpickle it. A user's class may not exist there."""
-    if not isinstance(model.network, TorchNetwork):
-        return True
-    classes = map(type, model.network.module.modules())
-    return all(each.__module__.startswith("pipeline.") for each in classes)
+    return isinstance(model.network, StoredNetwork) or _is_built_in(model)
 
 
 def warm_up() -> None:
     """Pay for the imports that a first export needs."""
-    _export(nn.Linear(2, 1), 2)
+    module = nn.Linear(2, 1, dtype=torch.float32)
+    with _ONE_AT_A_TIME, quietly():
+        _archive(_export(module, 2))
+        trace_module(module, np.zeros((EXAMPLE_ROWS, 2), np.float32))
 
 
 class _Corrected(nn.Module):
-    """What the files hold: the encoded (row, feature) matrix in, corrected (row, 1) out."""
+    """A network whose `old` correction, if it makes one, is replaced by a `new` one."""
 
     def __init__(self, network: nn.Module, old: Correction, new: Correction) -> None:
-        """`old` is the correction that `network` already makes."""
         super().__init__()
         self.network, self.old, self.new = network, old, new
 
     def forward(self, matrix: Tensor) -> Tensor:
-        return self.new.apply(self.old.undo(self.network(matrix).flatten()))[:, None]
+        # A call would run a loaded graph's hook, whose check of the shape cannot be traced.
+        predicted = self.network.forward(matrix).flatten()
+        return self.new.apply(self.old.undo(predicted))[:, None]
+
+    def train(self, mode: bool = True) -> "_Corrected":
+        """Stay in evaluation mode. Exporters call this, and a loaded graph would raise."""
+        for module in self.modules():
+            module.training = False
+        return self
 
 
 def _corrected(model: Model) -> nn.Module:
     network = model.network
     if isinstance(network, StoredNetwork):
-        return _Corrected(load_pt2(network.pt2), network.correction, model.correction)
-    assert isinstance(network, TorchNetwork)
-    return _Corrected(_standalone(network.module), Correction(), model.correction)
+        module, old = load_pt2(network.pt2), network.correction
+    else:
+        assert isinstance(network, TorchNetwork)
+        module, old = _standalone(network.module), Correction()
+    return _Corrected(module, old, model.correction).eval().requires_grad_(False)
 
 
-def _standalone(network: nn.Module) -> nn.Module:
-    """A copy on the CPU, in evaluation mode. A view would save all of the tensor under it."""
-    network = copy.deepcopy(network).cpu().requires_grad_(False)
-    for module in network.modules():
-        module.training = False  # a loaded graph raises on eval()
-    for tensor in (*network.parameters(), *network.buffers()):
+def _standalone(module: nn.Module) -> nn.Module:
+    """A copy on the CPU. A view would save all of the tensor under it, so each gets its own."""
+    module = copy.deepcopy(module).cpu()
+    for tensor in (*module.parameters(), *module.buffers()):
         tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
-    return network
+    return module
 
 
-def _export(network: nn.Module, inputs: int) -> bytes:
-    example = torch.zeros(EXAMPLE_ROWS, inputs)  # stored in the archive, so never real rows
+def _is_built_in(model: Model) -> bool:
+    """Whether the network is known to hold nothing of a user's."""
+    network = model.network
+    if isinstance(network, StoredNetwork):
+        return network.onnx is not None and was_traced(network.onnx)
+    assert isinstance(network, TorchNetwork)
+    return all(type(each).__module__.startswith("pipeline.") for each in network.module.modules())
+
+
+def _made_up_rows(model: Model, module: nn.Module) -> np.ndarray:
+    """Rows to try the ONNX graph on: numbers spread as the scaler found them, and 0s and 1s."""
+    # The ensemble's own buffers have the shortest paths; a user's module may reuse their names.
+    buffers = sorted(module.named_buffers(), key=lambda named: -len(named[0]))
+    scaler = {path.rpartition(".")[2]: tensor for path, tensor in buffers}
+    numeric = np.array([feature.numeric for feature in features(model.plan)])
+    rng, shape = np.random.default_rng(0), (TRIAL_ROWS, len(numeric))
+    numbers = scaler["shift"].numpy() + scaler["scale"].numpy() * rng.normal(size=shape)
+    return np.where(numeric, numbers, rng.integers(2, size=shape)).astype(np.float32)
+
+
+def _export(module: nn.Module, inputs: int) -> ExportedProgram:
+    example = torch.zeros(EXAMPLE_ROWS, inputs, dtype=torch.float32)
+    try:
+        with redirect_stderr(io.StringIO()):  # a failure prints the whole graph
+            any_rows = {0: torch.export.Dim.DYNAMIC}
+            return torch.export.export(module, (example,), dynamic_shapes=(any_rows,))
+    except Exception as error:
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise PipelineError(
+            f"torch.export cannot save the network ({reason[:200]}). "
+            "Its forward must take any number of rows, and not branch on their values."
+        ) from error
+
+
+def _archive(program: ExportedProgram) -> bytes:
+    """The bytes of a pt2 file, without what belongs to this machine."""
+    program.example_inputs = None  # they would be saved as a pickle
+    for module in program.graph_module.modules():
+        if isinstance(module, torch.fx.GraphModule):
+            _clean(module)
     archive = io.BytesIO()
-    with quietly():
-        try:
-            with redirect_stderr(io.StringIO()):  # a failure prints the whole graph
-                rows = {0: torch.export.Dim.DYNAMIC}
-                program = torch.export.export(network, (example,), dynamic_shapes=(rows,))
-        except Exception as error:
-            reason = (str(error).strip() or type(error).__name__).splitlines()[0]
-            raise PipelineError(
-                f"torch.export cannot save the network ({reason[:200]}). "
-                "Its forward must take any number of rows, and not branch on their values."
-            ) from error
-        for module in program.graph_module.modules():
-            if isinstance(module, torch.fx.GraphModule):
-                _clean(module)
-        torch.export.save(program, archive)
+    torch.export.save(program, archive)
     return archive.getvalue()
 
 
@@ -99,6 +153,6 @@ def _clean(module: torch.fx.GraphModule) -> None:
     """Drop the paths of source files, and the assertions that tie a cast to the CPU."""
     for node in list(module.graph.nodes):
         node.meta.pop("stack_trace", None)
-        if node.target is torch.ops.aten._assert_tensor_metadata.default:
+        if str(node.target).endswith("assert_tensor_metadata.default"):
             module.graph.erase_node(node)
     module.recompile()

@@ -1,6 +1,6 @@
 """Saves, logs and loads the whole model.
 
-MLflow is imported where it is used, so that loading a folder does not pay for it.
+MLflow and torch are imported where they are used, so that loading a folder pays for neither.
 """
 
 import hashlib
@@ -9,7 +9,6 @@ import platform
 import re
 import shutil
 import uuid
-import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
@@ -18,24 +17,25 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-import torch
 import yaml
 
 from pipeline.errors import PipelineError
-from pipeline.serving.loader import DATA, DESCRIPTION, FORMAT, read_model
+from pipeline.serving.loader import DATA, DESCRIPTION, FORMAT, ONNX, read_model
 from pipeline.serving.model import Model
-from pipeline.tracking.export import export_model
 from pipeline.tracking.failures import StoreError
 from pipeline.tracking.quiet import quietly
+from pipeline.tracking.signature import build_signature
 
 if TYPE_CHECKING:
     from pipeline.tracking.runs import Run
 
-REQUIRED = ("mlflow", "numpy", "pandas", "torch")
+REQUIRED = ("mlflow", "numpy", "pandas")  # and the network's runtime
 
 
 def save_model(model: Model, folder: Path, exported: Path | None = None) -> None:
     """Write a complete MLflow model. `exported` is the folder that `export_model` has filled."""
+    from pipeline.tracking.export import export_model
+
     data = folder / DATA
     if exported:
         shutil.copytree(exported, data, dirs_exist_ok=True)
@@ -49,7 +49,7 @@ def save_model(model: Model, folder: Path, exported: Path | None = None) -> None
         "correction": asdict(model.correction),
     }
     (data / DESCRIPTION).write_text(json.dumps(stored))
-    _write_requirements(folder)
+    _write_requirements(folder, "onnxruntime" if (data / ONNX).exists() else "torch")
     _write_manifest(model, folder, _write_code(folder / "code"))  # last: it marks a whole model
 
 
@@ -105,7 +105,9 @@ def load_model(folder: Path, uri: str) -> Model:
         raise PipelineError(
             f"{uri} comes from a newer version ({error}). Upgrade regression-pipeline."
         ) from None
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, zipfile.BadZipFile) as error:
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:  # ONNX Runtime has no base class for its errors
         raise PipelineError(f"the files of {uri} are damaged. Train it again.") from error
 
 
@@ -134,9 +136,9 @@ def _write_code(folder: Path) -> str:
     return package
 
 
-def _write_requirements(folder: Path) -> None:
+def _write_requirements(folder: Path, runtime: str) -> None:
     # A local label, such as +cpu, is on no public index.
-    pins = [f"{name}=={metadata.version(name).partition('+')[0]}" for name in REQUIRED]
+    pins = [f"{name}=={metadata.version(name).partition('+')[0]}" for name in (*REQUIRED, runtime)]
     python = platform.python_version()
     virtual = {
         "python": python,
@@ -155,19 +157,15 @@ def _write_requirements(folder: Path) -> None:
 
 def _write_manifest(model: Model, folder: Path, package: str) -> None:
     import mlflow.models
-    from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
+    import torch
 
     with quietly():
-        # Every narrower type refuses something that the encoder reads: whole numbers for
-        # fractions, gaps, or pandas categories.
-        signature = mlflow.models.ModelSignature(
-            inputs=Schema([ColSpec(AnyType(), each["name"]) for each in model.plan["columns"]]),
-            outputs=Schema([ColSpec("double", "prediction")]),
-            params=ParamSchema([ParamSpec("coverage", "double", 0.0)]),
-        )
         size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-        manifest = mlflow.models.Model(signature=signature, model_size_bytes=size)
+        manifest = mlflow.models.Model(signature=build_signature(model.plan), model_size_bytes=size)
         manifest.add_flavor("pytorch", model_data=DATA, pytorch_version=str(torch.__version__))
+        if (folder / DATA / ONNX).exists():
+            version = metadata.version("onnx")
+            manifest.add_flavor("onnx", data=f"{DATA}/{ONNX}", onnx_version=version)
         manifest.add_flavor(
             "python_function",
             loader_module=f"{package}.loader",

@@ -1,6 +1,8 @@
 """The logged model: whole, portable, and free of the user's rows and paths."""
 
+import io
 import json
+import re
 import subprocess
 import sys
 import zipfile
@@ -8,6 +10,7 @@ from pathlib import Path
 
 import mlflow
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 
@@ -19,11 +22,12 @@ from tests.samples import QUICK_OPTIONS, houses, line, save
 WITHOUT_THE_PROJECT = """
 import json, sys
 sys.modules["pipeline"] = None  # any import of it now fails
-import mlflow, numpy, pandas, torch
-models = [mlflow.pyfunc.load_model(folder) for folder in sys.argv[1:]]
+import mlflow, numpy, pandas
 rows = pandas.read_csv("both.csv")
-network = mlflow.pytorch.load_model(sys.argv[1])
-outputs = [model.predict(rows) for model in models] + [network(torch.tensor(numpy.load("x.npy")))]
+outputs = [mlflow.pyfunc.load_model(folder).predict(rows) for folder in sys.argv[1:]]
+assert "torch" not in sys.modules
+import torch
+outputs.append(mlflow.pytorch.load_model(sys.argv[1])(torch.tensor(numpy.load("x.npy"))))
 print(json.dumps([each.flatten().tolist() for each in outputs]))
 """
 
@@ -50,19 +54,41 @@ def test_two_models_load_side_by_side_in_both_flavors_without_the_project(logged
     np.testing.assert_allclose(heights, 2 * rows["x"] + 1, atol=0.06)
 
 
+def unpacked(name, content):
+    """A file and, if it is an archive, all that it holds at any depth."""
+    yield name, content
+    if content.startswith(b"PK\x03\x04"):
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            for inner in archive.namelist():
+                yield from unpacked(f"{name}/{inner}", archive.read(inner))
+
+
+def is_pickle(content):
+    """Since protocol 2, which is torch's, a pickle starts with its number and ends with STOP."""
+    return re.fullmatch(rb"\x80[\x02-\x05].*\.", content, re.DOTALL) is not None
+
+
+def test_the_search_for_pickles_finds_one_in_an_archive_within_an_archive():
+    program = torch.export.export(torch.nn.Linear(2, 1), (torch.zeros(3, 2),))
+    torch.export.save(program, "plain.pt2")  # its example inputs are pickled
+    assert any(is_pickle(each) for _, each in unpacked("", Path("plain.pt2").read_bytes()))
+
+
 def test_a_model_holds_no_pickle_no_path_and_no_row(logged):
     frame = houses()
     folder = logged(frame, "--epochs", 2)
-    contents = {str(path): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-    with zipfile.ZipFile(folder / "data/model.pt2") as archive:
-        contents |= {name: archive.read(name) for name in archive.namelist()}
-    assert not [name for name in contents if name.endswith((".pkl", ".pth", ".pyc"))]
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    contents = dict(each for path in files for each in unpacked(str(path), path.read_bytes()))
+    assert not [name for name in contents if is_pickle(contents[name]) or name.endswith(".pyc")]
     places = [Path.cwd(), Path(pipeline.__file__).parent, Path(torch.__file__).parent]
     secrets = [*map(str, places), *(repr(price)[:10] for price in frame["price"])]
     assert not [each for each in secrets if each.encode() in b"".join(contents.values())]
 
     pins = (folder / "requirements.txt").read_text().split()
-    assert f"torch=={torch.__version__.partition('+')[0]}" in pins
+    assert f"onnxruntime=={onnxruntime.__version__}" in pins
+    for name in ("requirements.txt", "conda.yaml", "python_env.yaml"):
+        assert "torch" not in (folder / name).read_text()
+    assert mlflow.onnx.load_model(str(folder)).graph.output[0].name == "prediction"
     assert all("==" in pin and "+" not in pin for pin in pins)
     signature = mlflow.models.get_model_info(str(folder)).signature
     assert set(signature.inputs.input_names()) == {"area", "garden", "side", "age"}
@@ -71,6 +97,8 @@ def test_a_model_holds_no_pickle_no_path_and_no_row(logged):
 def test_a_newer_format_and_a_damaged_model_are_refused(cli, logged):
     folder = logged(line(), *QUICK_OPTIONS)
     description = folder / "data/model.json"
+    (folder / "data/model.onnx").write_bytes(b"cut short")
+    assert "damaged" in cli("predict", folder, "table.csv").err
     description.write_text(json.dumps(json.loads(description.read_text()) | {"format": 99}))
     assert "Upgrade" in cli("predict", folder, "table.csv").err
     description.write_text("{")

@@ -1,0 +1,119 @@
+"""A saved network predicts what the trained one did, whichever runtime serves it."""
+
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from torch import nn
+
+from pipeline.serving.correction import Correction
+from pipeline.serving.encoding import encode
+from pipeline.tracking.export import can_travel
+from pipeline.tracking.onnx_export import was_traced
+from pipeline.tracking.package import load_model, save_model
+from tests.samples import QUICK, fit, houses, line
+
+ROWS = houses(40, seed=1)
+LARGE = Correction(factor=1.1234567891, offset=1_700_000_001.123)  # float32 would be off by 1.1
+
+
+class Reshaping(nn.Module):
+    def __init__(self, inputs):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(inputs, 4), nn.BatchNorm1d(4), nn.Dropout())
+        self.register_buffer("scale", torch.ones(2, 2))
+
+    def forward(self, x):
+        return (self.layers(x).view(x.shape[0], 2, 2).mT * self.scale).sum((1, 2))
+
+
+class Inexpressible(nn.Linear):
+    def __init__(self, inputs):
+        super().__init__(inputs, 1)
+
+    def forward(self, x):
+        return torch.special.i0e(super().forward(x))
+
+
+def saved(model, name="model"):
+    save_model(model, Path(name))
+    return load_model(Path(name), name)
+
+
+def from_the_files(folder, matrix):
+    """By ONNX Runtime and by torch, with nothing of this project."""
+    session = onnxruntime.InferenceSession(f"{folder}/data/model.onnx")
+    module = torch.export.load(f"{folder}/data/model.pt2").module()
+    return session.run(["prediction"], {"matrix": matrix})[0], module(torch.tensor(matrix)).numpy()
+
+
+def requirements(folder="model"):
+    return {pin.partition("==")[0] for pin in Path(folder, "requirements.txt").read_text().split()}
+
+
+def test_a_correction_is_undone():
+    correction = Correction(factor=2, offset=3)
+    assert correction.apply(np.array([5.0])) == 13 and correction.undo(np.array([13.0])) == 5
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{}, {"model": "mlp", "target_transform": "log"}, QUICK],
+    ids=["tabular", "mlp", "line"],
+)
+def test_a_built_in_network_is_traced_and_predicts_the_same_for_any_number_of_rows(given, capfd):
+    model = fit(houses(), **{"epochs": 4, **given})[0].model
+    loaded = saved(model)
+    assert can_travel(model) and was_traced(loaded.network.onnx)
+    assert capfd.readouterr() == ("", "")
+    assert requirements() == {"mlflow", "numpy", "pandas", "onnxruntime"}
+    far = ROWS.assign(area=ROWS["area"] * 2, side="unheard of")
+    for rows in (ROWS[:0], ROWS[:1], far, houses(2500, seed=2)):
+        np.testing.assert_allclose(loaded.predict(rows, 0.9), model.predict(rows, 0.9), 1e-5, 1e-3)
+
+
+def test_a_loaded_model_takes_a_new_correction_in_place_of_its_old_one():
+    model = replace(fit(houses(), epochs=4)[0].model, correction=Correction(2.0, 50.0))
+    matrix = encode(model.plan, ROWS)
+    loaded = pickle.loads(pickle.dumps(saved(model)))
+    again = saved(replace(loaded, correction=LARGE), "again")
+    assert again.correction == LARGE and was_traced(again.network.onnx)
+    expected = model.network(matrix) * LARGE.factor + LARGE.offset
+    for predicted in (again.predict(ROWS)[:, None], *from_the_files("again", matrix)):
+        np.testing.assert_allclose(predicted, expected[:, None], rtol=0, atol=1e-3)
+
+
+def test_a_users_network_is_served_by_onnx_runtime_and_leaves_no_path(capfd):
+    model = fit(houses(), model=f"{__name__}:Reshaping", epochs=2, folds=2)[0].model
+    model = replace(model, correction=LARGE)
+    loaded = saved(model)
+    assert not can_travel(model) and can_travel(loaded) and "torch" not in requirements()
+    assert capfd.readouterr() == ("", "")
+    for rows in (ROWS, ROWS[:1]):
+        np.testing.assert_allclose(loaded.predict(rows), model.predict(rows), rtol=0, atol=1e-3)
+    for place in (Path(__file__).parent, Path(torch.__file__).parent):
+        assert str(place).encode() not in loaded.network.onnx + loaded.network.pt2
+
+
+def test_a_network_that_onnx_cannot_express_is_served_by_torch(capfd):
+    model = fit(houses(), model=f"{__name__}:Inexpressible", epochs=2, folds=1)[0].model
+    loaded = saved(model)
+    assert requirements() == {"mlflow", "numpy", "pandas", "torch"}
+    assert not Path("model/data/model.onnx").exists() and capfd.readouterr() == ("", "")
+    np.testing.assert_allclose(loaded.predict(ROWS), model.predict(ROWS))
+
+
+def test_a_graph_that_predicts_something_else_is_not_kept(monkeypatch):
+    export = torch.onnx.export
+
+    def faulty(module, *arguments, **options):
+        return export(nn.Sequential(module, nn.Hardtanh(0, 2.9)), *arguments, **options)
+
+    monkeypatch.setattr(torch.onnx, "export", faulty)
+    model = fit(line(), **QUICK)[0].model
+    np.testing.assert_allclose(saved(model).predict(line()), model.predict(line()))
+    assert "torch" in requirements()
