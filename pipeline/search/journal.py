@@ -3,16 +3,17 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from optuna.storages.journal import BaseJournalBackend
+from optuna.storages.journal import BaseJournalBackend, JournalFileOpenLock
 
 from pipeline.errors import PipelineError
 from pipeline.search.locks import file_lock
 
 OPENING = b'{"op_code"'  # of every record
+SIGNATURE = b"pipeline"  # in Optuna's lock file, while the lock is ours
 
 
 class Journal(BaseJournalBackend):
@@ -44,7 +45,7 @@ class Journal(BaseJournalBackend):
         """A trial's ID is its place in the file, so no other process may write in between."""
         if self._stored_lines < len(self._lines):
             raise OSError("an earlier write was cut short")
-        with self._lock, self._path.open("ab+") as file:
+        with self._lock, self._path.open("ab+") as file, self._optunas_lock():
             file.seek(self._stored_bytes)
             fresh = file.read()
             if not OPENING.startswith(fresh[: len(OPENING)]):
@@ -61,10 +62,35 @@ class Journal(BaseJournalBackend):
                 yield
             finally:
                 if added := b"".join(self._lines[self._stored_lines :]):
+                    # Optuna breaks a lock after 30 s, such as that of a suspended process.
+                    if os.fstat(file.fileno()).st_size != self._stored_bytes:
+                        raise OSError("another process wrote to it while this one held its lock")
                     file.write(added)
                     file.flush()
                     self._count_as_stored(added)
                     os.fsync(file.fileno())
+
+    @contextmanager
+    def _optunas_lock(self) -> Iterator[None]:
+        """Keeps out plain Optuna processes, whose two kinds of lock both go by this file."""
+        lock, file = JournalFileOpenLock(str(self._path)), Path(f"{self._path}.lock")
+
+        def release_if_ours() -> None:
+            with suppress(FileNotFoundError):
+                if not file.is_symlink() and file.read_bytes() == SIGNATURE:
+                    file.unlink()
+
+        release_if_ours()  # we hold our own lock, so whoever signed it was killed
+        lock.acquire()
+        try:
+            file.write_bytes(SIGNATURE)
+        except BaseException:
+            lock.release()
+            raise
+        try:
+            yield
+        finally:
+            release_if_ours()
 
     def _count_as_stored(self, content: bytes) -> None:
         self._stored_lines, self._stored_bytes = len(self._lines), self._stored_bytes + len(content)

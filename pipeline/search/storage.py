@@ -1,6 +1,5 @@
 """Where a study is kept, and the one way to call it: quietly, and with one-line errors."""
 
-import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -12,6 +11,7 @@ from optuna.exceptions import StorageInternalError
 from optuna.storages import BaseStorage, InMemoryStorage, JournalStorage, RDBStorage
 
 from pipeline.errors import PipelineError
+from pipeline.library_logs import silenced
 from pipeline.redaction import redact
 from pipeline.search.journal import Journal
 from pipeline.search.locks import Lock, LockBesideFile, LockInPostgres
@@ -44,8 +44,7 @@ class Storage:
         tables = self.lock("tables")
         try:
             tables.take(wait=True)
-            options = {"pool_pre_ping": True, "connect_args": self._connecting}
-            database = RDBStorage(self.address, engine_kwargs=options)
+            database = self._open_database()
         finally:
             tables.release()
         self._engines.append(database.engine)
@@ -61,11 +60,8 @@ class Storage:
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        logger = logging.getLogger("optuna")
-        level = logger.level
-        logger.setLevel(logging.CRITICAL)
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with silenced(), warnings.catch_warnings(action="ignore"):
                 yield
         except (
             ImportError,
@@ -74,8 +70,6 @@ class Storage:
             StorageInternalError,
         ) as error:
             raise self._explain(error) from None  # the cause may spell out a password
-        finally:
-            logger.setLevel(level)
 
     def lock(self, key: str) -> Lock:
         if self._journal:
@@ -110,6 +104,22 @@ class Storage:
     def close(self) -> None:
         for engine in self._engines:
             engine.dispose()
+
+    def _open_database(self) -> RDBStorage:
+        """Optuna would add its tables to a database of another version, or of another program."""
+        options = {"pool_pre_ping": True, "connect_args": self._connecting}
+        engine = sqlalchemy.create_engine(self.address, poolclass=sqlalchemy.NullPool, **options)
+        tables = sqlalchemy.inspect(engine).get_table_names()
+        built = "alembic_version" in tables
+        if built and "studies" not in tables:
+            raise PipelineError(
+                f"{redact(self.address)} holds another program's tables, such as MLflow's. "
+                "Give --storage a database of its own."
+            )
+        try:
+            return RDBStorage(self.address, engine_kwargs=options, skip_table_creation=built)
+        except RuntimeError as error:  # its schema is older or newer; Optuna names the way on
+            raise self._explain(error) from None
 
     def _explain(self, error: Exception) -> PipelineError:
         if isinstance(error, ImportError):
