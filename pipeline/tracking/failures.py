@@ -1,7 +1,7 @@
 """What went wrong with the store, in one line, and whether waiting could mend it."""
 
 import re
-import sqlite3
+import traceback
 
 from pipeline.errors import PipelineError
 from pipeline.redaction import redact
@@ -27,13 +27,18 @@ class AwayError(StoreError):
     """The store does not answer, but may come back."""
 
 
-def explain(error: Exception, address: str) -> StoreError | None:
-    """The error to show for one that a call to the store raised; None for a fault of ours."""
-    from mlflow.exceptions import MlflowException
-    from sqlalchemy.exc import SQLAlchemyError
+def read_only_error(uri: str) -> ReadOnlyError:
+    return ReadOnlyError(
+        f"the MLflow store {uri} is read-only, so no run can be recorded. "
+        "Make it writable, or set MLFLOW_TRACKING_URI to another."
+    )
 
-    if not isinstance(error, MlflowException | SQLAlchemyError | sqlite3.Error | OSError):
-        return None
+
+def explain(error: Exception, address: str) -> StoreError:
+    """The error to show for one that a call to the store raised.
+
+    It may be of any class: MLflow passes on those of each artifact store's own library.
+    """
     uri = redact(address)
     chain: list[BaseException] = [error]
     while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
@@ -51,12 +56,23 @@ def explain(error: Exception, address: str) -> StoreError | None:
             f"the run, or its experiment, was deleted from the MLflow store {uri}. "
             "Restore it, or choose another with --experiment."
         )
+    if re.search("readonly database|read-only transaction|permission denied for table", reason):
+        return read_only_error(uri)
     # SQLite has no connection to lose: of its operational errors, only a lock passes.
     can_pass = not uri.startswith("sqlite:") or "is locked" in reason
     if can_pass and any(map(_is_outage, chain)):
         return AwayError(
             f"the MLflow store {uri} is not available ({reason}). "
             "Check that it is running, and that MLFLOW_TRACKING_URI is right."
+        )
+    if isinstance(chain[-1], ModuleNotFoundError):
+        return StoreError(
+            f'the MLflow store {uri} needs the Python package "{chain[-1].name}". Install it.'
+        )
+    if _is_from_artifact_store(error):
+        return StoreError(
+            f"the artifact store that holds the files of {uri} failed ({reason}). "
+            "Check that it can be reached and written to, and that its credentials are valid."
         )
     if code in ("UNAUTHENTICATED", "PERMISSION_DENIED"):
         return StoreError(
@@ -66,6 +82,13 @@ def explain(error: Exception, address: str) -> StoreError | None:
     return StoreError(
         f"the MLflow store {uri} failed ({reason}). Mend that, or set MLFLOW_TRACKING_URI."
     )
+
+
+def _is_from_artifact_store(error: Exception) -> bool:
+    modules = (
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)
+    )
+    return any(module.startswith("mlflow.store.artifact") for module in modules)
 
 
 def _is_outage(error: BaseException) -> bool:

@@ -1,5 +1,6 @@
 """Where a model's files are. It imports neither torch nor, for a folder, MLflow."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from pipeline.tracking.store import open_store
 @dataclass(frozen=True)
 class Location:
     folder: Path
-    uri: str  # models:/m-…, or the folder
+    uri: str  # models:/m-…; else the version, if it is no logged model; else the folder
     subject: str  # what to call it
     experiment: str
     run_id: str | None = None  # of the run that made it, if the store still has that
@@ -35,15 +36,14 @@ def locate_model(uri: str, downloads: Path) -> Location:
         return Location(folder, str(folder), folder.name, folder.name)
 
     store = open_store(create=False)
-    from pipeline.tracking.lookup import fetch_model, find_model
+    from pipeline.tracking.lookup import fetch_model
     from pipeline.tracking.runs import get_run
 
-    logged, experiment, run_id = find_model(store, uri), "models", None
-    if logged.source_run_id:
+    stored, experiment, run_id = fetch_model(store, uri, downloads), "models", None
+    if stored.run_id:
         with suppress(MissingError):
-            run = get_run(store, logged.source_run_id)
+            run = get_run(store, stored.run_id)
             experiment, run_id = run.experiment, run.id
-    registered = uri.startswith("models:/") and uri.rstrip("/") != logged.model_uri
+    registered = re.match(r"models:/[^/@]+[/@].", uri)
     subject = uri.removeprefix("models:/") if registered else experiment
-    folder = fetch_model(store, logged, downloads)
-    return Location(folder, logged.model_uri, subject, experiment, run_id)
+    return Location(stored.folder, stored.uri, subject, experiment, run_id)

@@ -1,48 +1,91 @@
-"""Finds the logged model that a URI stands for, and its files."""
+"""Finds the files that a model's URI stands for, and the run that made them."""
 
 import re
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlparse
-from urllib.request import url2pathname
 
+import yaml
 from mlflow.artifacts import download_artifacts
 from mlflow.entities import LoggedModel
 
 from pipeline.errors import PipelineError
-from pipeline.tracking.registry import get_version, logged_model
+from pipeline.tracking.failures import MissingError
+from pipeline.tracking.folders import local_path
+from pipeline.tracking.registry import Version, get_version, logged_model
 from pipeline.tracking.runs import get_run
 from pipeline.tracking.store import Store
 
 
-def find_model(store: Store, uri: str) -> LoggedModel:
-    if of_run := re.fullmatch(r"(runs:/+[^/]*)(?:/model)?/?", uri):
-        return _made_by(store, get_run(store, of_run[1]).id)
+@dataclass(frozen=True)
+class StoredModel:
+    folder: Path
+    uri: str  # models:/m-…, or models:/NAME/1 for a version that is no logged model
+    run_id: str | None
+
+
+def fetch_model(store: Store, uri: str, downloads: Path) -> StoredModel:
+    """Its files are used in place if they are on this machine, and else downloaded."""
     if registered := re.fullmatch(r"models:/([^/@]+)(?:/([^/]+)|(@[^/]+))/?", uri):
         name, number, alias = registered.groups()
-        source = get_version(store, name, number or alias).model_uri
-        if not source.startswith(("models:/", "runs:/")):
-            raise PipelineError(
-                f"{uri} was not made by pipeline. Load it with mlflow.pyfunc.load_model."
-            )
-        return find_model(store, source)
+        return _fetch_version(store, get_version(store, name, number or alias), downloads)
     if not uri.startswith("models:/m-") and (bare := re.fullmatch(r"models:/([^/@]+)/?", uri)):
         raise PipelineError(f"{uri} names no version. Try models:/{bare[1]}@champion.")
-    return logged_model(store, uri)
+    if of_run := re.fullmatch(r"(runs:/+[^/]*)(?:/model)?/?", uri):
+        logged = _made_by(store, get_run(store, of_run[1]).id)
+    else:
+        logged = logged_model(store, uri)
+    folder = _fetch_files(store, uri, logged.artifact_location, downloads)
+    return StoredModel(folder, logged.model_uri, logged.source_run_id)
 
 
-def fetch_model(store: Store, model: LoggedModel, into: Path) -> Path:
-    """The model's folder: in place if it is on this machine, else downloaded."""
-    location = urlparse(model.artifact_location)
-    if location.scheme in ("", "file"):
-        return Path(url2pathname(location.path if location.scheme else model.artifact_location))
-    return Path(store.call(download_artifacts, model.artifact_location, dst_path=str(into)))
+def _fetch_version(store: Store, version: Version, downloads: Path) -> StoredModel:
+    """By the files that the registry recorded. Its `source` may by now name another model."""
+    ask = store.client.get_model_version_download_uri
+    location = store.call(ask, version.name, str(version.number))
+    path = local_path(location)
+    # A registry that is kept apart from the store does not learn that the store's folder moved.
+    if path and not path.exists() and (moved := _whole_model(store, path.parent.name)):
+        location = moved.artifact_location
+    folder = _fetch_files(store, version.model_uri, location, downloads)
+    model_id, run_id = _origin(folder)
+    if logged := _whole_model(store, model_id):
+        return StoredModel(folder, logged.model_uri, logged.source_run_id)
+    return StoredModel(folder, version.model_uri, run_id or version.run_id)
+
+
+def _fetch_files(store: Store, uri: str, location: str, downloads: Path) -> Path:
+    folder = local_path(location)
+    if folder is None:
+        return Path(store.call(download_artifacts, location, dst_path=str(downloads)))
+    if not folder.is_dir():
+        raise PipelineError(
+            f"the files of {uri} are missing: the store has them at {folder}. Put them back. "
+            "If the store was copied or moved, bring its mlruns folder along."
+        )
+    return folder
+
+
+def _origin(folder: Path) -> tuple[str | None, str | None]:
+    """The logged model and the run that a model's files name. Loading reports damaged ones."""
+    with suppress(OSError, yaml.YAMLError, AttributeError):
+        manifest = yaml.safe_load((folder / "MLmodel").read_bytes())
+        return manifest.get("model_id"), manifest.get("run_id")
+    return None, None
+
+
+def _whole_model(store: Store, model_id: str | None) -> LoggedModel | None:
+    if model_id and model_id.startswith("m-"):
+        with suppress(MissingError):
+            model = store.call(store.client.get_logged_model, model_id)
+            return model if model.status == "READY" else None
+    return None
 
 
 def _made_by(store: Store, run_id: str) -> LoggedModel:
     outputs = store.call(store.client.get_run, run_id).outputs
     ids = [each.model_id for each in outputs.model_outputs] if outputs else []
-    models = [store.call(store.client.get_logged_model, each) for each in ids]
-    if whole := [model for model in models if model.status == "READY"]:
+    if whole := [model for each in ids if (model := _whole_model(store, each))]:
         return max(whole, key=lambda model: model.creation_timestamp)
     raise PipelineError(
         f"run {run_id} logged no model. Give one that trained or corrected one; "

@@ -22,7 +22,7 @@ def owner_tags() -> dict[str, str]:
 
 
 def end_abandoned(store: Store, experiment: str) -> None:
-    for run_id, tags in running_runs(store, MACHINE, owner_tags()[MACHINE]).items():
+    for run_id, tags in running_runs(store, experiment, MACHINE, owner_tags()[MACHINE]).items():
         if not _is_alive(tags[PROCESS]):
             end_if_running(store, run_id)  # it may have finished since it was listed
 

@@ -22,10 +22,13 @@ CHAMPION = "champion"
 class Version:
     name: str
     number: int
-    model_uri: str  # the logged model that it stands for
     run_id: str | None
     aliases: tuple[str, ...]
     tags: dict[str, str]
+
+    @property
+    def model_uri(self) -> str:
+        return f"models:/{self.name}/{self.number}"
 
 
 def check_name(name: str) -> None:
@@ -91,10 +94,14 @@ def logged_model(store: Store, uri: str) -> LoggedModel:
 def add_version(
     store: Store, name: str, model_uri: str, tags: Mapping[str, Any] = {}, description: str = ""
 ) -> Version:
-    """Register a logged model, given as models:/m-…, as the next version of `name`."""
+    """Register models:/m-…, or the files of models:/NAME/1, as the next version of `name`."""
     check_name(name)
     client = store.client
-    logged = logged_model(store, model_uri)
+    if copied := re.fullmatch(r"models:/([^/]+)/(\d+)", model_uri):
+        model_id, run_id = None, get_version(store, *copied.groups()).run_id
+    else:
+        logged = logged_model(store, model_uri)
+        model_id, run_id = logged.model_id, logged.source_run_id
     with suppress(TakenError):
         store.call(client.create_registered_model, name)
     before = {each.version for each in _search(store, name)}
@@ -103,10 +110,10 @@ def add_version(
         return client.create_model_version(
             name,
             model_uri,
-            logged.source_run_id,
+            run_id,
             as_text(tags),
             description=redact(description) or None,
-            model_id=logged.model_id,
+            model_id=model_id,
         )
 
     def find() -> ModelVersion | None:
@@ -149,15 +156,14 @@ def _version(store: Store, model: RegisteredModel, number: str | int) -> Version
 
 
 def _search(store: Store, name: str) -> list[ModelVersion]:
-    # MLflow's filters have no escapes, so any doubtful character becomes a wildcard.
-    pattern = re.sub(r"[^\w .-]", "_", name)
-    found = store.search(store.client.search_model_versions, f"name LIKE '{pattern}'")
+    # MLflow's filters have no escapes, so a name with both quotes cannot be written in one.
+    quote = next((each for each in "'\"" if each not in name), None)
+    condition = f"name = {quote}{name}{quote}" if quote else None
+    found = store.search(store.client.search_model_versions, condition)
     return [each for each in found if each.name == name]
 
 
 def _describe(version: ModelVersion, model: RegisteredModel) -> Version:
     number = int(version.version)
     aliases = tuple(sorted(alias for alias, at in model.aliases.items() if int(at) == number))
-    return Version(
-        model.name, number, str(version.source), version.run_id or None, aliases, version.tags
-    )
+    return Version(model.name, number, version.run_id or None, aliases, version.tags)

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -18,11 +19,12 @@ from mlflow import entities
 
 from pipeline.errors import PipelineError, suggest
 from pipeline.redaction import redact
-from pipeline.tracking.failures import MissingError, StoreError, TakenError
-from pipeline.tracking.location import is_stored
+from pipeline.tracking.failures import MissingError, StoreError, TakenError, read_only_error
+from pipeline.tracking.folders import artifact_root, local_path
 from pipeline.tracking.store import Store
 
 PARENT = "mlflow.parentRunId"
+EXPERIMENTS_PER_SEARCH = 100  # a hosted store may refuse more
 MADE_UP_NAME = re.compile(r"[a-z]+-[a-z]+-\d+")  # as MLflow names a run: "bold-newt-42"
 
 
@@ -46,9 +48,8 @@ class Run:
     ) -> None:
         """One batch. `metrics` are linked to the model, and end any curve of the same name."""
         now = _now()
-        model_id = None
-        if model_uri and is_stored(model_uri):  # the store knows nothing of a folder
-            model_id = model_uri.removeprefix("models:/")
+        logged = re.fullmatch(r"models:/(m-[\w-]+)", model_uri or "")
+        model_id = logged[1] if logged else None
         points = [
             entities.Metric(name, float(value), now, int(step))
             for name, curve in curves.items()
@@ -128,20 +129,17 @@ class RunRecord:
 def start_run(
     store: Store, experiment: str, name: str, kind: str, tags: Mapping[str, Any] = {}
 ) -> AbstractContextManager[Run]:
-    """A run under the caller's own, or the one that `mlflow run` opened, or else a new one."""
-    active = mlflow.active_run()
-    outer_id = active.info.run_id if active else os.environ.get("MLFLOW_RUN_ID")
-    if not outer_id:
-        experiment_id = _experiment_id(store, experiment)
-        return _ending(_create(store, experiment_id, experiment, name, {**tags, "kind": kind}))
+    """A run under the caller's own, or the one that `mlflow run` opened, or else a new one.
 
-    found = _fetch(store, outer_id)
-    outer = _reopen(store, found, _experiment_name(store, found))
-    if active or "kind" in found.data.tags:  # a launcher's run can be adopted only once
-        return outer.child(name, kind, tags)
-    renamed = {"mlflow.runName": name} if MADE_UP_NAME.fullmatch(found.info.run_name) else {}
-    outer.log(tags={**tags, "kind": kind, **renamed})
-    return _ending(outer)
+    Its first file is written at once, so that a failing artifact store is found before any work.
+    """
+    if store.read_only:
+        raise read_only_error(store.uri)
+    run = _open(store, experiment, name, kind, tags)
+    with _ending_on_error(run):
+        description = {"name": name, "experiment": run.experiment, "kind": kind, **tags}
+        store.call(store.client.log_dict, run.id, as_text(description), "run.json")
+    return _ending(run)
 
 
 def experiment_from_environment(store: Store) -> str | None:
@@ -164,12 +162,11 @@ def experiment_from_environment(store: Store) -> str | None:
     return numbered
 
 
-def running_runs(store: Store, tag: str, value: str) -> dict[str, dict[str, str]]:
-    """The runs with this tag that are still RUNNING: their tags, by ID."""
+def running_runs(store: Store, experiment: str, tag: str, value: str) -> dict[str, dict[str, str]]:
+    """The experiment's runs with this tag that are still RUNNING: their tags, by ID."""
     condition = f"attributes.status = 'RUNNING' AND tags.`{tag}` = '{value}'"
-    return {
-        run.info.run_id: run.data.tags for run in _search(store, _experiments(store), condition)
-    }
+    runs = _search(store, _experiment_named(store, experiment), condition)
+    return {run.info.run_id: run.data.tags for run in runs}
 
 
 def end_if_running(store: Store, run_id: str | None) -> None:
@@ -194,13 +191,12 @@ def end_dead_run(store: Store, run_id: str, statuses: Mapping[str, str]) -> None
 
 def list_runs(store: Store, experiment: str | None) -> list[RunRecord]:
     """The finished runs but for trials, newest first, of one experiment or of all."""
-    names = _experiments(store)
-    chosen = [key for key, name in names.items() if experiment in (None, name)]
-    if experiment is not None and not chosen:
-        raise PipelineError(
-            f'there is no experiment "{experiment}". {suggest(experiment, names.values())}'
-        )
-    runs = _search(store, chosen, "attributes.status = 'FINISHED' AND tags.kind != 'trial'")
+    names = _experiments(store) if experiment is None else _experiment_named(store, experiment)
+    if experiment is not None and not names:
+        advice = suggest(experiment, _experiments(store).values())
+        raise PipelineError(f'there is no experiment "{experiment}". {advice}')
+    runs = _search(store, names, "attributes.status = 'FINISHED' AND tags.kind != 'trial'")
+    runs.sort(key=lambda run: -run.info.start_time)
     return [_record(run, names[run.info.experiment_id]) for run in runs]
 
 
@@ -212,13 +208,21 @@ def get_run(store: Store, run_id: str) -> RunRecord:
 
 def download(store: Store, run_uri_or_id: str, artifact: str, into: Path) -> Path | None:
     """Copy a run's file or folder into a folder; None if the run has no such artifact."""
-    run_id = _fetch(store, run_uri_or_id).info.run_id
+    run = _fetch(store, run_uri_or_id).info
+    into.mkdir(parents=True, exist_ok=True)
+    # MLflow's client would go by where it first saw the run's files, even once they have moved.
+    if folder := local_path(run.artifact_uri):
+        source, copy = folder / artifact, into / artifact
+        if not store.call(source.exists):
+            return None
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        store.call(shutil.copytree if source.is_dir() else shutil.copyfile, source, copy)
+        return copy
     above = "/".join(PurePosixPath(artifact).parent.parts) or None
-    beside = store.call(store.client.list_artifacts, run_id, above)
+    beside = store.call(store.client.list_artifacts, run.run_id, above)
     if artifact not in {each.path for each in beside}:
         return None
-    into.mkdir(parents=True, exist_ok=True)
-    return Path(store.call(store.client.download_artifacts, run_id, artifact, str(into)))
+    return Path(store.call(store.client.download_artifacts, run.run_id, artifact, str(into)))
 
 
 def as_text(values: Mapping[str, Any]) -> dict[str, str]:
@@ -231,8 +235,16 @@ def as_text(values: Mapping[str, Any]) -> dict[str, str]:
 
 @contextmanager
 def _ending(run: Run) -> Iterator[Run]:
-    try:
+    with _ending_on_error(run):
         yield run
+    run.end()
+    run.store.flush()
+
+
+@contextmanager
+def _ending_on_error(run: Run) -> Iterator[None]:
+    try:
+        yield
     except BaseException as error:
         stopped = not isinstance(error, Exception)
         if stopped:
@@ -240,8 +252,22 @@ def _ending(run: Run) -> Iterator[Run]:
         with suppress(StoreError):
             run.end("KILLED" if stopped else "FAILED")
         raise
-    run.end()
-    run.store.flush()
+
+
+def _open(store: Store, experiment: str, name: str, kind: str, tags: Mapping[str, Any]) -> Run:
+    active = mlflow.active_run()
+    outer_id = active.info.run_id if active else os.environ.get("MLFLOW_RUN_ID")
+    if not outer_id:
+        experiment_id = _experiment_id(store, experiment)
+        return _create(store, experiment_id, experiment, name, {**tags, "kind": kind})
+
+    found = _fetch(store, outer_id)
+    outer = _reopen(store, found, _experiment_name(store, found))
+    if active or "kind" in found.data.tags:  # a launcher's run can be adopted only once
+        return outer.open_child(name, kind, tags)
+    renamed = {"mlflow.runName": name} if MADE_UP_NAME.fullmatch(found.info.run_name) else {}
+    outer.log(tags={**tags, "kind": kind, **renamed})
+    return outer
 
 
 def _create(
@@ -264,7 +290,7 @@ def _experiment_id(store: Store, name: str) -> str:
     if found is None:
         location = None
         if store.file:  # MLflow would go by the working folder, and misread a "%" in its name
-            location = (store.file.parent / "mlruns" / re.sub(r"\W+", "-", name)[:40]).as_uri()
+            location = (artifact_root(store.file) / re.sub(r"\W+", "-", name)[:40]).as_uri()
         try:
             return store.call(store.client.create_experiment, name, location)
         except TakenError:
@@ -306,8 +332,17 @@ def _end(store: Store, run_id: str, status: str) -> None:
 
 
 def _search(store: Store, experiment_ids: Iterable[str], condition: str) -> list[entities.Run]:
-    ids = list(experiment_ids)
-    return store.search(store.client.search_runs, ids, condition) if ids else []
+    ids, runs = list(experiment_ids), []
+    for start in range(0, len(ids), EXPERIMENTS_PER_SEARCH):
+        batch = ids[start : start + EXPERIMENTS_PER_SEARCH]
+        runs += store.search(store.client.search_runs, batch, condition)
+    return runs
+
+
+def _experiment_named(store: Store, name: str) -> dict[str, str]:
+    """As `_experiments`, of that one alone."""
+    found = store.call(store.client.get_experiment_by_name, name)
+    return {found.experiment_id: name} if found and found.lifecycle_stage == "active" else {}
 
 
 def _experiments(store: Store) -> dict[str, str]:

@@ -26,11 +26,12 @@ def logged(client):
 def test_versions_count_up_and_an_alias_moves(store, logged):
     uris = [logged(), logged()]
     added = [registry.add_version(store, "houses", uri, {"gate": True}) for uri in uris]
-    assert [(each.number, each.model_uri) for each in added] == [(1, uris[0]), (2, uris[1])]
+    assert [each.number for each in added] == [1, 2]
+    assert [store.client.get_model_version("houses", n).source for n in "12"] == uris
     assert registry.champion(store, "houses") is None
     for number in (2, 1):
         registry.set_alias(store, "houses", "champion", number)
-    assert registry.champion(store, "houses").model_uri == uris[0]
+    assert registry.champion(store, "houses").model_uri == "models:/houses/1"
     assert [each.aliases for each in registry.versions(store, "houses")] == [("champion",), ()]
     assert registry.get_version(store, "houses", "latest").number == 2
 
@@ -43,7 +44,7 @@ def test_a_half_written_model_is_never_registered(store, logged, status):
 
 
 def test_names_that_a_filter_would_misread_keep_their_own_versions(store, logged):
-    names = ["it's", "it_s", 'it"s']
+    names = ["it's", "it_s", 'it"s', """"it's" """.strip(), "'its'", "IT_S", "a AND b", "(é); --"]
     for name in names:
         registry.add_version(store, name, logged())
     assert [[each.name] for name in names for each in registry.versions(store, name)] == [

@@ -9,11 +9,16 @@ import mlflow
 import psutil
 import pytest
 
-from pipeline.commands.context import Context
-from pipeline.commands.record import open_record
 from pipeline.errors import PipelineError
-from pipeline.tracking.ownership import MACHINE, PROCESS, owner_tags
-from pipeline.tracking.runs import download, get_run, list_runs, start_run
+from pipeline.tracking.failures import StoreError
+from pipeline.tracking.ownership import MACHINE, PROCESS, end_abandoned, owner_tags
+from pipeline.tracking.runs import (
+    download,
+    experiment_from_environment,
+    get_run,
+    list_runs,
+    start_run,
+)
 from pipeline.tracking.store import open_store
 
 
@@ -81,12 +86,12 @@ def test_the_next_command_ends_only_the_runs_of_this_machines_dead_processes(sto
         "alive": {},
         "elsewhere": {PROCESS: dead, MACHINE: "other"},
     }
+    houses = client.create_experiment("houses")
     runs = {
-        name: client.create_run("0", tags={"kind": "run", **owner_tags(), **tags}).info.run_id
+        name: client.create_run(houses, tags={"kind": "run", **owner_tags(), **tags}).info.run_id
         for name, tags in owners.items()
     }
-    with open_record(store, "houses", "scale", "table", Context()):
-        pass
+    end_abandoned(store, "houses")
     found = [get_run(store, run).status for run in runs.values()]
     assert found == ["KILLED", "KILLED", "RUNNING", "RUNNING"]
 
@@ -115,3 +120,54 @@ def test_an_artifact_comes_back_and_a_missing_one_is_none(store):
 def test_an_unknown_run_is_refused(store, uri, message):
     with pytest.raises(PipelineError, match=message):
         get_run(store, uri)
+
+
+def test_an_artifact_store_that_cannot_work_is_found_as_the_run_starts(store, client, monkeypatch):
+    monkeypatch.setitem(
+        sys.modules, "boto3", None
+    )  # as if not installed, so nothing is connected to
+    number = client.create_experiment("houses", "s3://bucket/houses")
+    with pytest.raises(StoreError, match='needs the Python package "boto3"'):
+        start_run(store, "houses", "first", "run")
+    assert [run.info.status for run in client.search_runs([number])] == ["FAILED"]
+
+
+def test_an_error_of_any_class_from_a_store_is_a_store_error(store):
+    class TokenExpiredError(Exception):
+        pass
+
+    def upload():
+        raise TokenExpiredError("the token has expired")
+
+    with pytest.raises(StoreError, match="the token has expired"):
+        store.call(upload)
+
+
+def test_one_experiment_is_searched_without_listing_the_others(store, monkeypatch):
+    with start_run(store, "houses", "first", "run"):
+        pass
+    monkeypatch.setattr(store.client, "search_experiments", None)
+    end_abandoned(store, "houses")
+    assert [each.name for each in list_runs(store, "houses")] == ["first"]
+
+
+def test_many_experiments_are_listed_newest_first(store, monkeypatch):
+    monkeypatch.setattr("pipeline.tracking.runs.EXPERIMENTS_PER_SEARCH", 2)
+    for number, experiment in enumerate("abca"):
+        with start_run(store, experiment, str(number), "run"):
+            pass
+    assert [each.name for each in list_runs(store, None)] == ["3", "2", "1", "0"]
+
+
+def test_the_environment_chooses_an_experiment_by_name_or_id(store, client, monkeypatch):
+    assert experiment_from_environment(store) is None
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", client.create_experiment("houses"))
+    assert experiment_from_environment(store) == "houses"
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "flats")
+    with pytest.raises(PipelineError, match="Unset one of them"):
+        experiment_from_environment(store)
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", "77")
+    with pytest.raises(PipelineError, match="no such experiment"):
+        experiment_from_environment(store)
+    monkeypatch.delenv("MLFLOW_EXPERIMENT_ID")
+    assert experiment_from_environment(store) == "flats"

@@ -16,6 +16,7 @@ import pytest
 from pipeline.errors import PipelineError
 from pipeline.retry import wait_out
 from pipeline.tracking.failures import AwayError, MissingError
+from pipeline.tracking.quiet import quietly
 from pipeline.tracking.runs import start_run
 from pipeline.tracking.store import open_store
 
@@ -41,13 +42,68 @@ def test_a_store_is_created_once_and_its_one_file_holds_a_finished_run():
         assert copy.execute("SELECT name, status FROM runs").fetchall() == [("first", "FINISHED")]
 
 
-def test_a_call_leaves_the_environment_and_logging_as_they_were(client):
+def test_a_call_leaves_the_environment_as_it_was(client):
     before = dict(os.environ)
     store = open_store()
     with pytest.raises(MissingError):
         store.call(store.client.get_run, "0" * 32)
     assert dict(os.environ) == before
-    assert logging.root.manager.disable == logging.NOTSET
+
+
+def test_only_the_libraries_logs_of_the_calling_thread_are_dropped(caplog):
+    def log(thread):
+        for name in ("users.app", "botocore.some.module"):
+            logging.getLogger(name).warning(thread)
+
+    with quietly():
+        log("calling")
+        other = threading.Thread(target=log, args=["other"])
+        other.start()
+        other.join()
+    log("after")
+    assert [(record.name[:5], record.message) for record in caplog.records] == [
+        ("users", "calling"),
+        *((name, thread) for thread in ("other", "after") for name in ("users", "botoc")),
+    ]
+
+
+OLDER = "UPDATE alembic_version SET version_num = '400f98739977'; DROP TABLE webhook_events"
+NEWER = "UPDATE alembic_version SET version_num = 'f00000000000'; DROP TABLE webhook_events"
+
+
+@pytest.mark.parametrize("variable", ["MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (OLDER, r"an older MLflow.*backup \(cp .*mlflow db upgrade sqlite:///.*other\.db$"),
+        ("DROP TABLE alembic_version; DROP TABLE webhook_events", "an older MLflow"),
+        (NEWER, "a newer MLflow.*pip install --upgrade mlflow"),
+        ("DROP TABLE alembic_version; DROP TABLE runs", "another program's tables"),
+    ],
+    ids=["older", "unversioned", "newer", "foreign"],
+)
+def test_another_schema_is_refused_and_left_as_it_is(
+    client, blank_store, monkeypatch, variable, change, message
+):
+    with closing(sqlite3.connect(shutil.copyfile(blank_store, "other.db"))) as database:
+        database.executescript(change)
+    before = Path("other.db").read_bytes()
+    monkeypatch.setenv(variable, "sqlite:///other.db")
+    with pytest.raises(PipelineError, match=message):
+        open_store()
+    assert Path("other.db").read_bytes() == before
+
+
+def test_beside_a_file_store_nothing_is_written_into_it(client):
+    assert not open_store().needs_uri
+    Path("mlruns/0").mkdir(parents=True)
+    Path("mlruns/0/meta.yaml").write_text("name: Default")
+    store = open_store()
+    with start_run(store, "models", "first", "run") as run:
+        pass
+    assert store.needs_uri
+    assert sorted(Path("mlruns").rglob("*")) == [Path("mlruns/0"), Path("mlruns/0/meta.yaml")]
+    assert Path("mlartifacts/models", run.id, "artifacts/run.json").is_file()
 
 
 @pytest.mark.parametrize(
