@@ -160,6 +160,12 @@ def test_without_a_correction_the_residuals_are_counted():
     assert {at: count for at, count in enumerate(counts) if count} == {0: 1, 10: 2, 29: 1}
 
 
+def test_residuals_too_small_to_tell_apart_share_a_bin():
+    sample = Predictions("rows", np.array([0, 5e-324]), np.zeros(2), np.zeros(2), None, None)
+    (axes,) = figures(predictions=sample)["residual_counts.png"].axes
+    assert axes.patches[0].get_data().values.max() == 2
+
+
 def test_intervals_are_in_the_order_of_the_predictions_and_misses_stand_out():
     (axes,) = figures(predictions=SAMPLE)["intervals.png"].axes
     bars = [[[0, 8], [0, 14]], [[1, 17], [1, 23]], [[2, 25], [2, 33]]]

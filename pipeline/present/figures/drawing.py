@@ -29,6 +29,9 @@ def draw_figures(plots: Plots, folder: Path) -> None:
     with matplotlib.style.context(["default", RC_PARAMS]), np.errstate(all="ignore"):
         for name, figure in make_figures(plots):
             choose_fonts(figure)
+            if layout := figure.get_layout_engine():  # left to savefig, it costs a second drawing
+                layout.execute(figure)
+                figure.set_layout_engine(None)
             figure.savefig(folder / name, pil_kwargs={"compress_level": 3})
             if name == "fit.png" and plots.line_fit:
                 save_animation(figure, plots.line_fit, folder / "fit.gif")

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from pipeline.present.figures.names import legible
 from pipeline.present.figures.plots import Predictions
 from pipeline.present.figures.style import BLUE, GUIDE, SKY, VERMILION, add_legend, cloud, new_plot
-from pipeline.present.figures.ticks import drawable, known
+from pipeline.present.figures.ticks import LARGEST, drawable, known
 from pipeline.present.text import number
 
 MOST_INTERVALS = 60  # more would merge into a band
@@ -52,6 +52,8 @@ def plot_residual_counts(sample: Predictions, target: str) -> Figure:
     figure, axes = new_plot("How the residuals are spread", _rows(sample), *labels)
     residuals = known(sample.actual - sample.corrected)
     span = residuals.min(initial=0), residuals.max(initial=0)  # it includes zero
+    if np.ptp(span) < 1 / LARGEST:  # too narrow to divide into bins
+        span = -1, 1
     axes.stairs(*np.histogram(residuals, BINS, span), fill=True, color=SKY)
     axes.locator_params("y", integer=True)
     mean, label = _mean(residuals)
