@@ -34,13 +34,17 @@ class Model:
 
     def predict(self, frame: pd.DataFrame, coverage: float | None = None) -> Any:
         """One number a row or, for a coverage, the columns prediction, lower and upper."""
-        matrix = encode(self.plan, frame)
+        matrix = self.encode(frame)
         prediction = self.predict_encoded(matrix)
         if coverage is None:
             return prediction
         lower, upper = self.bounds(matrix, prediction, coverage)
         columns = {"prediction": prediction, "lower": lower, "upper": upper}
         return pd.DataFrame(columns, index=frame.index)
+
+    def encode(self, frame: pd.DataFrame) -> np.ndarray:
+        """The float32 (row, feature) matrix that the network takes."""
+        return encode(self.plan, frame)
 
     def predict_encoded(self, matrix: np.ndarray) -> np.ndarray:
         uncorrected = np.empty(len(matrix))

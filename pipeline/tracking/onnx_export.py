@@ -75,7 +75,7 @@ def _exact_scalar(
     from onnxscript import ir, opset18
 
     if isinstance(value, float):
-        value = opset18.Constant(value=ir.tensor(np.array(value)))
+        value = opset18.Constant(value=ir.tensor(np.array(value)))  # type: ignore[arg-type]
     return opset18.Cast(value, to=dtype)
 
 

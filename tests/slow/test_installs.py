@@ -7,12 +7,13 @@ import site
 import subprocess
 import zipfile
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import pytest
 from mlflow import MlflowClient
 
-from tests.samples import QUICK, line, save
-from tests.slow.terminal import ROOT, activated, call
+from tests.samples import QUICK, houses, line, save
+from tests.slow.terminal import ROOT, activated, call, serving
 
 pytestmark = pytest.mark.slow
 QUICK_PARAMETERS = [f"-P{name}={value}" for name, value in QUICK.items() if name != "lr"]
@@ -63,6 +64,23 @@ def test_a_wheel_in_a_new_environment_that_has_only_what_it_declares(clone):
         call(programs / "pip", "install", "--quiet", "--constraint", pins, wanted)
     check_installed(programs, clone)
     assert "\nray==" not in call(programs / "pip", "freeze")
+
+
+def test_a_model_is_served_from_its_own_requirements_which_bring_no_torch():
+    trained = call("pipeline", "train", save(houses()), "--target=price", "--name=houses", "--json")
+    uri = json.loads(trained)["model_uri"]
+    call("mlflow", "artifacts", "download", "--artifact-uri", uri, "--dst-path=model")
+    call("python", "-m", "venv", "env")
+    programs = Path("env/bin").absolute()
+    call(programs / "pip", "install", "--quiet", "--no-compile", "-r", "model/requirements.txt")
+    assert "torch" not in call(programs / "pip", "freeze")
+
+    command = ("mlflow", "models", "serve", "--model-uri=model", "--env-manager=local")
+    with serving(*command, env=activated(programs, PYTHONPATH="")) as url:
+        rows = b"area,garden,side,age\n120,true,north,\n"
+        request = Request(f"{url}/invocations", rows, {"Content-Type": "text/csv"})
+        with urlopen(request) as answer:
+            assert json.load(answer)["predictions"] == pytest.approx([3 * 120 + 20 + 50], abs=10)
 
 
 def test_a_git_url(clone):
