@@ -14,9 +14,10 @@ from pathlib import Path
 
 import psutil
 import pytest
+import torch
 
 from pipeline.environment import environment
-from pipeline.search.ray_head import ON_LOOPBACK
+from pipeline.search.ray_head import ON_LOOPBACK, quiet_head
 from tests import samples as tables
 from tests.search.records import (
     all_runs,
@@ -77,8 +78,6 @@ def on_loopback():
 @pytest.fixture(scope="module")
 def nodes():
     from ray.cluster_utils import Cluster
-
-    from pipeline.search.ray_head import quiet_head
 
     started = Cluster()
     try:
@@ -187,6 +186,34 @@ def test_a_cluster_that_will_not_do_is_refused_before_any_run(cluster, data, cli
             assert message in outcome.err
     assert not all_runs(client)
     assert not Path("optuna.journal").exists()
+
+
+@pytest.fixture
+def cluster_with_a_useless_gpu(nodes):
+    """A third node declares a GPU, which torch cannot use."""
+    if torch.cuda.is_available():
+        pytest.skip("this machine's GPU works")
+    with environment(**quiet_head()):
+        node = nodes.add_node(num_cpus=1, num_gpus=1, dashboard_agent_listen_port=0)
+    yield nodes.address
+    nodes.remove_node(node)
+
+
+def test_a_gpu_task_has_a_new_process_and_only_auto_falls_back_on_the_cpu(
+    cluster_with_a_useless_gpu, data, cli, client, own_network, signatures
+):
+    given = {"ray": cluster_with_a_useless_gpu, "model": own_network("pass"), "trials": 2}
+    refused = cli("tune", data, *options(**given, device="cuda", study="refused"))
+    assert (refused.status, refused.err.count("\n")) == (1, 1)
+    assert "could not train on the GPU" in refused.err
+    for signature in signatures.iterdir():
+        signature.unlink()
+
+    with pytest.MonkeyPatch.context() as patch:  # the driver takes every job for a large one
+        patch.setattr("pipeline.search.cluster.choose_device", lambda wanted, job: "cuda")
+        result = cli("tune", data, *options(**given), "--json").json
+    assert len(load_study(result["study"]).trials) == 2
+    assert len(list(signatures.iterdir())) == 2  # a user's network trains a trial a job
 
 
 def test_the_search_goes_on_without_a_node_that_died(nodes, data, client, own_network, signatures):
