@@ -60,6 +60,13 @@ def explain(error: Exception, address: str) -> StoreError:
         return read_only_error(uri)
     # SQLite has no connection to lose: of its operational errors, only a lock passes.
     can_pass = not uri.startswith("sqlite:") or "is locked" in reason
+    # A server answers 500 for its own artifact store, which it has already tried again.
+    of_files = _is_from_artifact_store(error)
+    if of_files and re.search("too many 500 error|500 Server Error", reason):
+        return StoreError(
+            f"the artifact store behind the MLflow server {uri} failed. The server's log has the "
+            "cause: check its credentials, and that it has room."
+        )
     if can_pass and any(map(_is_outage, chain)):
         return AwayError(
             f"the MLflow store {uri} is not available ({reason}). "
@@ -69,7 +76,7 @@ def explain(error: Exception, address: str) -> StoreError:
         return StoreError(
             f'the MLflow store {uri} needs the Python package "{chain[-1].name}". Install it.'
         )
-    if _is_from_artifact_store(error):
+    if of_files:
         return StoreError(
             f"the artifact store that holds the files of {uri} failed ({reason}). "
             "Check that it can be reached and written to, and that its credentials are valid."

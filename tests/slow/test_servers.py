@@ -11,9 +11,11 @@ from pathlib import Path
 
 import mlflow
 import pytest
+import sqlalchemy
 
 from pipeline.errors import PipelineError
 from pipeline.search.study import own_study
+from pipeline.tracking.store import open_store
 from tests import samples as tables
 from tests.search.records import (
     all_runs,
@@ -86,6 +88,27 @@ def test_mlflow_can_be_on_postgres_with_no_server_between(postgres, data, cli, m
     assert PASSWORD not in outcome.out + outcome.err + postgres.dump(database)
     files = [path for path in Path().rglob("*") if path.is_file()]
     assert [path for path in files if PASSWORD.encode() in path.read_bytes()] == []
+
+
+@pytest.mark.parametrize("variable", ["MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"])
+def test_an_older_schema_on_postgres_is_left_as_it_is(postgres, data, cli, monkeypatch, variable):
+    monkeypatch.setenv(variable, database := postgres.new_database())
+    open_store()
+    with sqlalchemy.create_engine(database, poolclass=sqlalchemy.NullPool).begin() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '400f98739977'")
+        connection.exec_driver_sql("DROP TABLE webhook_events")
+    for outcome in (cli("compare"), cli("run", data, *options())):
+        assert outcome.status == 1
+        assert "pg_dump" in outcome.err and "mlflow db upgrade" in outcome.err
+        assert PASSWORD not in outcome.err
+    left = postgres.dump(database)
+    assert "400f98739977" in left and "webhook_events" not in left
+
+
+def test_a_command_that_only_reads_builds_no_tables(postgres, cli, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", database := postgres.new_database())
+    assert "there is no MLflow store" in cli("compare").err
+    assert "CREATE TABLE" not in postgres.dump(database)
 
 
 def test_one_driver_owns_a_study_on_postgres(postgres, data, cli, client):

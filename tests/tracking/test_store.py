@@ -18,7 +18,7 @@ from pipeline.retry import wait_out
 from pipeline.tracking.failures import AwayError, MissingError
 from pipeline.tracking.quiet import quietly
 from pipeline.tracking.runs import start_run
-from pipeline.tracking.store import open_store
+from pipeline.tracking.store import check_server, open_store
 
 
 @pytest.fixture
@@ -157,6 +157,26 @@ def test_a_proxy_with_no_server_behind_it_is_worth_waiting_for(monkeypatch, stat
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{proxy.server_port}")
         with pytest.raises(PipelineError, match=message):
             open_store()
+
+
+@pytest.mark.parametrize("variable", ["MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"])
+def test_an_mlflow_2_server_is_refused_at_once(monkeypatch, variable):
+    class Mlflow2(BaseHTTPRequestHandler):
+        def do_POST(self):  # a search for experiments
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"{}")
+
+        def do_GET(self):  # it has no logged models
+            self.send_error(404)
+
+    with HTTPServer(("127.0.0.1", 0), Mlflow2) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv(variable, f"http://127.0.0.1:{server.server_port}")
+        with pytest.raises(PipelineError, match="is older than MLflow 3"):
+            check_server()
+        server.shutdown()
 
 
 def test_what_was_made_before_its_answer_was_lost_is_not_made_again(client):
