@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pipeline.serving.encoding import fold
+from pipeline.serving.spelling import fold
 from pipeline.tables.names import quoted
 
 ROWS_COMPARED = 100_000

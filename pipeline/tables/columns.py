@@ -1,6 +1,7 @@
 """Plans which columns are inputs, and how each is encoded."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,16 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pipeline.errors import PipelineError
-from pipeline.serving.encoding import (
-    CYCLES,
-    DAY,
-    Column,
-    Plan,
-    Reading,
-    features,
-    level_of,
-    microseconds,
-)
+from pipeline.serving.encoding import CYCLES, Column, Plan, categories, features, level_of
+from pipeline.serving.quantities import DAY, Reading, microseconds
+from pipeline.serving.spelling import GAP_WORDS, array_of
 from pipeline.settings import Settings
 from pipeline.tables.column_warnings import code_notes, column_warnings, missing_code
 from pipeline.tables.limits import MAX_FEATURES
@@ -56,7 +50,9 @@ def plan_columns(table: Table, rows: np.ndarray, settings: Settings) -> Columns:
     left_out, codes, notes, described = {}, {}, [], []
     for name in table.frame.columns:
         cells = table.frame[name].iloc[rows]
-        fitted = _fit(name, cells, _reading(table, name), name in categorical, name in keep)
+        reading = _reading(table, name)
+        declared = name in table.categorical and reading["type"] == "number"
+        fitted = _fit(name, cells, reading, declared or name in categorical, name in keep)
         reason = None
         if name in drop:
             reason = "dropped with --drop"
@@ -115,11 +111,9 @@ def _reading(table: Table, name: str) -> Reading:
 def _fit(
     name: str, cells: pd.Series, reading: Reading, categorical: bool, kept: bool
 ) -> FittedColumn:
-    if reading["type"] not in ("number", "date"):
+    if categorical or reading["type"] not in ("number", "date"):
         return _fit_category(name, cells, reading, kept)
     values = microseconds(cells.to_numpy()) if reading["type"] == "date" else cells.to_numpy()
-    if categorical:
-        return _fit_category(name, pd.Series(values), reading, kept)
     return _fit_quantity(name, values, reading)
 
 
@@ -158,25 +152,38 @@ def _shows(cycle: str, ordered: np.ndarray, steps: np.ndarray) -> bool:
 def _fit_category(name: str, cells: pd.Series, reading: Reading, kept: bool) -> FittedColumn:
     counts = cells.value_counts()
     counts = counts[counts > 0]
-    common = counts[counts >= MIN_LEVEL_ROWS]
-    spell = level_of if cells.dtype.kind == "f" else lambda value, _: value
-    found = {
-        spell(value, reading): count
-        for value, count in (counts if kept and common.empty else common).items()
-    }
-    gaps = len(cells) - int(counts.sum())
-    if gaps >= MIN_LEVEL_ROWS:
-        found[""] = gaps
-    levels = sorted(sorted(found, key=lambda level: (-found[level], level))[:MAX_LEVELS])
+    is_word = counts.index.astype(object).isin(GAP_WORDS)
+    values, words = counts[~is_word], counts[is_word & (counts >= MIN_LEVEL_ROWS)]
+    common = values[values >= MIN_LEVEL_ROWS]
+    found = _count_labels(values if kept and common.empty else common, reading)
+    gaps = Counter(words.to_dict())
+    if (other_gaps := len(cells) - int(values.sum() + words.sum())) >= MIN_LEVEL_ROWS:
+        gaps[""] = other_gaps
+    found.update(gaps)
+
+    commonest = sorted(found, key=lambda level: (-found[level], level))
+    # Gaps come first however they are spelt, so that their spelling does not change the model.
+    levels = sorted(commonest[:MAX_LEVELS], key=lambda level: (level not in gaps, level))
     column: Column = {"name": name, "kind": "category", "reading": reading, "levels": levels}
+    if len(words):
+        column["gap_labels"] = sorted((level for level in commonest if level in gaps), key=bool)
 
     useless = None
-    if len(counts) + ("" in found) <= 1:
-        useless = "constant" if len(counts) else "empty"
-    elif common.empty:
+    if len(values) + len(gaps) <= 1:
+        useless = "constant" if len(values) else "empty"
+    elif common.empty and len(gaps) <= 1:
         rare = f"no value occurs {MIN_LEVEL_ROWS} times"
-        useless = "every value is different" if counts.max() == 1 else rare
+        useless = "every value is different" if values.max() == 1 else rare
     return FittedColumn(column, {"distinct": len(counts)}, useless)
+
+
+def _count_labels(counts: pd.Series, reading: Reading) -> Counter[str]:
+    """Under the labels that `encode` will look for."""
+    codes, names = categories(array_of(counts.index.to_series()), reading)
+    found: Counter[str] = Counter()
+    for code, count in zip(codes, counts.tolist(), strict=True):
+        found[names[code]] += count
+    return found
 
 
 def _is_index(name: str, cells: pd.Series, rows_read: int) -> bool:

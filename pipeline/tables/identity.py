@@ -9,17 +9,22 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from pipeline.serving.spelling import GAP_WORDS
+
 # Of a fraction's 52 bits, parsers disagree on the last few, and a float32 file has only 23.
 ROUNDED_BITS = 16
 FLOAT32_FRACTIONS = 2**23  # from here on, every float32 is whole
 
 
 def hash_rows(frame: pd.DataFrame, columns: Iterable[str]) -> np.ndarray:
-    """One uint64 a row. A gap adds nothing, so a new, mostly empty column moves few rows."""
+    """One uint64 a row. A gap adds nothing, so a new, mostly empty column moves few rows.
+
+    Nor does a word such as NA: a row is the same row after pandas has made that word a gap.
+    """
     total = np.zeros(len(frame), dtype=np.uint64)
     for name in columns:
         cells = scramble(_cell_bits(frame[name]), _hash_text(name))
-        total += np.where(frame[name].isna(), np.uint64(0), cells)
+        total += np.where(_gaps(frame[name]), np.uint64(0), cells)
     return total
 
 
@@ -49,6 +54,10 @@ def distinct(hashes: np.ndarray) -> np.ndarray:
 
 def digest(hashes: np.ndarray) -> str:
     return hashlib.sha256(hashes.astype("<u8", copy=False).tobytes()).hexdigest()[:32]
+
+
+def _gaps(column: pd.Series) -> pd.Series:
+    return column.isna() | column.isin(GAP_WORDS) if column.dtype.kind == "O" else column.isna()
 
 
 def _cell_bits(column: pd.Series) -> np.ndarray:

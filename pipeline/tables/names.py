@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from pipeline.errors import PipelineError, suggest
-from pipeline.serving.encoding import fold
+from pipeline.serving.spelling import fold
 
 
 def bare(name: str) -> str:

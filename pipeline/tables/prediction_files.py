@@ -16,8 +16,8 @@ from pipeline.errors import PipelineError
 from pipeline.serving.encoding import Plan
 from pipeline.settings import Settings
 from pipeline.tables.names import quoted, require_names
+from pipeline.tables.reading.arrays import as_text
 from pipeline.tables.reading.batches import CellBatch, RawTable, checked_batches
-from pipeline.tables.reading.cells import as_text
 from pipeline.tables.reading.parsing import OPTIONS, Parsed, Parser
 from pipeline.tables.reading.reader import parser_for_model
 from pipeline.tables.reading.sources import STANDARD_INPUT, Input, open_source
@@ -75,7 +75,7 @@ def _predicted(
 
 
 def _is_same_file(source: Input, output: Path) -> bool:
-    if isinstance(source, pd.DataFrame):
+    if not isinstance(source, str | Path):
         return False
     with suppress(OSError, AttributeError):
         piped = str(source) == STANDARD_INPUT

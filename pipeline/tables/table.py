@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from pipeline.serving.encoding import Reading
+from pipeline.serving.quantities import Reading
 from pipeline.tables.names import bare, require_names
 
 _UNNAMED = re.compile(r"(unnamed:\d+(\.\d+)?|indexlevel\d+|\.\.\.\d+)?")
@@ -25,6 +25,7 @@ class Table:
     notes: dict[str, str] = field(default_factory=dict)  # by column: what a user should check
     empty: tuple[str, ...] = ()  # columns with no values, which the frame lacks
     encoding: str | None = None  # of a text file that is not UTF-8
+    categorical: frozenset[str] = frozenset()  # the columns whose type in the source is a category
 
     def column(self, typed: str) -> str:
         """The column that a user means, whatever its case and spaces."""

@@ -11,11 +11,12 @@ from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 import pyarrow.parquet
 
 from pipeline.errors import PipelineError
 from pipeline.tables.names import quoted
-from pipeline.tables.reading.cells import as_text, holds, is_number, joined, starts_with
+from pipeline.tables.reading.arrays import as_text, is_number, starts_with
 
 SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
 PARQUET = (".parquet", ".pq")
@@ -51,33 +52,41 @@ def write_stream(batches: Iterable[pa.RecordBatch], stream: IO[bytes]) -> None:
 
 
 def _write_csv(batches: Iterable[pa.RecordBatch], stream: Any, separator: str) -> None:
-    """Arrow's own writer quotes all text, and so every number that is carried along."""
     for at, batch in enumerate(batches):
         if at == 0:
             stream.write(_lines([pa.array([name]) for name in batch.schema.names], separator))
         stream.write(_lines(batch.columns, separator))
 
 
-def _lines(columns: list[pa.Array], separator: str) -> bytes:
-    *first, last = (_escaped(cells, separator) for cells in columns)
-    ended = pc.binary_join_element_wise(last, "\n", "")
-    return joined(pc.binary_join_element_wise(*first, ended, separator))
+def _lines(columns: list[pa.Array], separator: str) -> pa.Buffer:
+    """Arrow quotes all text or none, and carried numbers are text: so none, where that will do."""
+    table = pa.table({str(at): _without_formulas(cells) for at, cells in enumerate(columns)})
+
+    def written(quoting: str) -> pa.Buffer:
+        options = pyarrow.csv.WriteOptions(
+            include_header=False, delimiter=separator, quoting_style=quoting
+        )
+        pyarrow.csv.write_csv(table, sink := pa.BufferOutputStream(), options)
+        return sink.getvalue()
+
+    try:
+        return written("none")
+    except pa.ArrowInvalid:  # a cell holds the separator, a quote or a line break
+        return written("needed")
 
 
-def _escaped(cells: pa.Array, separator: str) -> pa.Array:
-    text = as_text(cells).fill_null("")
+def _without_formulas(cells: pa.Array) -> pa.Array:
     if is_number(cells.type):
+        return cells
+    text = as_text(cells)
+    suspect = starts_with(text, b"=@+- \t\r\n")
+    if not suspect.any():
         return text
-    if (suspect := starts_with(text, b"=@+- \t\r\n")).any():
-        some = text.filter(suspect)
-        signed = pc.match_substring_regex(some, _FORMULA)
-        formula = pc.and_not(signed, pc.match_substring_regex(some, _HARMLESS))
-        some = pc.if_else(formula, pc.binary_join_element_wise("'", some, ""), some)
-        text = pc.replace_with_mask(text, pa.array(suspect), some)
-    if holds(text, f'{separator}"\r\n'.encode()):
-        enclosed = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-        text = pc.if_else(pc.match_substring_regex(text, f'[{separator}"\r\n]'), enclosed, text)
-    return text
+    some = text.filter(suspect)
+    signed = pc.match_substring_regex(some, _FORMULA)
+    formula = pc.and_not(signed, pc.match_substring_regex(some, _HARMLESS))
+    some = pc.if_else(formula, pc.binary_join_element_wise("'", some, ""), some)
+    return pc.replace_with_mask(text, pa.array(suspect), some)
 
 
 def _write_parquet(batches: Iterable[pa.RecordBatch], file: IO[bytes]) -> None:

@@ -189,9 +189,9 @@ class TestLateSurprises:
         with pytest.raises(PipelineError, match="--skip-lines 6002"):
             read(column(*range(self.ROWS)) + "1,2,3\n")
 
-    def test_another_encoding(self, read, monkeypatch):
+    def test_a_first_accent(self, read, monkeypatch):
         monkeypatch.setattr("pipeline.tables.reading.textfile.SAMPLE_BYTES", 1000)
         content = column(*["a plain cell, and a long one"] * self.ROWS, "café").encode("cp1252")
+        assert read(content).frame["x"].iloc[-1] == "café"
         with pytest.raises(PipelineError, match="--encoding"):
-            read(content)
-        assert read(content, encoding="cp1252").frame["x"].iloc[-1] == "café"
+            read(column("thé").encode() + content[4:])

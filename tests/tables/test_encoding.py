@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from pipeline.serving import encoding
-from pipeline.serving.encoding import DAY, encode, features
+from pipeline.serving.encoding import encode, features
+from pipeline.serving.quantities import DAY
 
 
 def column(name, kind, spelt, convention=None, unit="", missing=(), **fitted):
@@ -116,7 +117,7 @@ def test_an_ambiguous_cell_is_read_as_in_training():
         (AREA, ["12%"], "not clearly a number"),
         (AREA, [np.nan, np.inf], "too large"),
         (AREA, pd.Series([10**400], dtype=object), "too large"),
-        (AREA, [[1, 2]], "one value a row"),
+        (AREA, [[1, 2]], "not clearly a number"),
         (WHEN, [45_000], "not clearly a date"),
     ],
 )

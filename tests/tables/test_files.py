@@ -14,6 +14,7 @@ import pytest
 from pipeline.errors import PipelineError
 from pipeline.settings import Settings
 from pipeline.tables import limits
+from pipeline.tables.reading.layout import LayoutError
 from pipeline.tables.reading.reader import read_table
 
 CLEAN = "x,town,y\n1.5,São Paulo,10\n2,Oslo,20\n4,Oslo,35\n"
@@ -57,6 +58,68 @@ def test_a_file_as_saved_holds_the_clean_table(read, how):
     table = read(SAVED[how])
     assert table.frame.to_dict("records") == RECORDS
     assert (table.rows_read, table.notes) == (3, {})
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words", "named"),
+    [
+        ("utf-8", ["Москва", "São Paulo"], None),
+        ("utf-8-sig", ["a", "b"], None),
+        ("utf-16", ["a", "b"], "utf-16"),
+        ("utf-32", ["é", "b"], "utf-32"),
+        ("cp1252", ["£ cheap", "µg"], "cp1252"),
+        ("cp1252", ["Größe", "O’Neil"], "cp1252"),
+        ("cp1251", ["Москва", "Казань"], "cp1251"),
+        ("cp1253", ["Αθήνα", "Θεσσαλονίκη"], "cp1253"),
+        ("shift_jis", ["東京", "さいたま"], "shift_jis"),
+        ("gb18030", ["北京市朝阳区", "广东省深圳市"], "gb18030"),
+    ],
+)
+def test_a_code_page_is_recognised_and_named(read, encoding, words, named):
+    text = "x,y\n" + "".join(f"{word},1\n" for word in words * 5)
+    table = read(text.encode(encoding))
+    assert table.frame["x"][:2].tolist() == [word.casefold().replace("’", "'") for word in words]
+    assert table.encoding == named
+
+
+class TestShortRows:
+    """Rows of year, town, rooms, y and then either a remark or a second number."""
+
+    def lines(self, last, filled):
+        full = [f"{1900 + n},{'ab'[n % 2]},{n % 5},{10_000 + 7 * n},{last}" for n in range(300)]
+        rows = [line if filled(n) else line.rpartition(",")[0] for n, line in enumerate(full)]
+        return ["year,town,rooms,y,last", *rows]
+
+    @pytest.mark.parametrize(
+        ("last", "filled"),
+        [
+            ("", lambda n: n < 200),
+            ("sold", lambda n: n % 9 == 0),
+            ("sold", lambda n: n > 250),
+            ("sold", lambda n: n != 150),
+            ("2.5", lambda n: n % 50),
+            ("10500", lambda n: n % 50),
+        ],
+    )
+    def test_empty_last_cells_may_be_left_off(self, read, last, filled):
+        short = self.lines(last, filled)
+        padded = [line + "," * (4 - line.count(",")) for line in short]
+        pd.testing.assert_frame_equal(read("\n".join(short)).frame, read("\n".join(padded)).frame)
+
+    @pytest.mark.parametrize("filled", [lambda n: True, lambda n: n % 3], ids=["alone", "among"])
+    @pytest.mark.parametrize("row", [7, 201])
+    @pytest.mark.parametrize(
+        "damaged", ["1950,3,10500,sold", "a,3,10500,sold", "1950,a,10500", "Source: a survey"]
+    )
+    def test_a_lost_cell_is_refused(self, read, filled, row, damaged):
+        lines = self.lines("sold", filled)
+        lines[row] = damaged
+        with pytest.raises(LayoutError, match=f"line {row + 1} "):
+            read("\n".join(lines))
+
+    def test_one_short_row_among_columns_that_look_alike_is_refused(self, read):
+        with pytest.raises(LayoutError, match="line 5 "):
+            read("a,b,y\n" + "1,2,3\n" * 3 + "1,2\n" + "1,2,3\n")
 
 
 def test_a_cell_merged_downwards_holds_for_each_row(read):
@@ -200,6 +263,7 @@ PUBLIC = {
     "AirQualityUCI.csv": {"na_value": ("-200",)},
     "SeoulBikeData.csv": {},
     "airquality.csv": {},
+    "montreal_bikes_cp1252.csv": {},
     "special-elections.csv": {},
 }
 

@@ -15,11 +15,12 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from pipeline.errors import PipelineError
-from pipeline.serving.encoding import category_of, encode, read_cell
+from pipeline.serving.encoding import category_of, encode
+from pipeline.serving.quantities import read_cell
 from pipeline.settings import Settings
 from pipeline.tables.columns import plan_columns
 from pipeline.tables.prediction_files import write_predictions
-from pipeline.tables.reading.cells import labels, plain_numbers
+from pipeline.tables.reading.arrays import labels, plain_numbers
 from pipeline.tables.reading.inference import reading_of
 from pipeline.tables.reading.reader import read_table
 

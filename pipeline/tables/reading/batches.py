@@ -1,7 +1,7 @@
 """What every format is read into: column names, and batches of raw cells."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.errors import PipelineError
-from pipeline.serving.encoding import label
+from pipeline.serving.spelling import label
 from pipeline.tables.names import quoted
-from pipeline.tables.reading.cells import as_text, from_objects
+from pipeline.tables.reading.arrays import as_text, from_objects
 from pipeline.tables.reading.layout import LayoutError, is_blank
 
 CellBatch = list[pa.Array]  # one array a column
@@ -27,11 +27,13 @@ _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|(sum|summe|gesamt|average|mean):?
 class RawTable:
     name: str
     names: list[str]
-    batches: Iterator[CellBatch]
+    batches: Callable[[], Iterator[CellBatch]]  # from the first row, at each call
     rows: int = 0  # roughly, or 0 where only reading would tell
     separator: str | None = None
     has_lines: bool = False  # which --skip-lines can leave out
     typed: bool = False  # each column has one type in all batches
+    categorical: Collection[str] = ()  # the columns that pandas or polars calls categories
+    encoding: str | None = None  # of a text file that is not UTF-8
 
 
 def rows_at_once(width: int) -> int:
@@ -70,10 +72,11 @@ def without_blank_end(batches: Iterable[CellBatch]) -> Iterator[CellBatch]:
 
 def checked_batches(source: RawTable, levels: Collection[str] = ()) -> Iterator[CellBatch]:
     """Refuse a table with no rows, or with a total below. `levels` are known categories."""
-    last = next(source.batches, None)
+    batches = source.batches()
+    last = next(batches, None)
     if not last or not len(last[0]):
         raise PipelineError(f"{source.name} has column names, but no rows. Check its export.")
-    for batch in source.batches:
+    for batch in batches:
         yield last
         last = batch
     if source.has_lines and (total := _total_word(last)) and label(total) not in levels:

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from pipeline.serving.encoding import Cell, Reading, read_cell
+from pipeline.serving.quantities import Cell, Reading, read_cell
 from pipeline.tables.limits import require_memory
-from pipeline.tables.reading.cells import (
-    as_text,
+from pipeline.tables.reading.arrays import (
     is_number,
     plain_dates,
     plain_numbers,
     sift_numbers,
+    spelt,
     typed_dates,
 )
 
@@ -31,6 +31,7 @@ class ColumnBuffer:
     rows: int = 0
     shown: set[str] = field(default_factory=set)
     texts: Pieces = field(default_factory=list)
+    has_plain_cells: bool = False  # whose text was not kept
     # Plain, unless the decimal mark is a comma.
     dotted: list[tuple[int, pa.Array]] = field(default_factory=list)
     # Filled in place, where joining a list of arrays would hold the table twice.
@@ -50,7 +51,7 @@ class ColumnBuffer:
             if (typed := self._typed(cells)) is not None:
                 self._store(typed)
             else:
-                self._add_text(as_text(cells))
+                self._add_text(spelt(cells))
         self.rows += len(cells)
 
     def _add_text(self, cells: pa.Array) -> None:
@@ -76,6 +77,7 @@ class ColumnBuffer:
             self.shown.add(plain.shown)
         if plain.dotted:
             self.dotted.append((self.rows, cells))
+        self.has_plain_cells = True
         self._store(plain.values)
         return True
 
@@ -93,8 +95,6 @@ class ColumnBuffer:
 
     def _typed(self, cells: pa.Array) -> np.ndarray | None:
         kind = cells.type
-        if pa.types.is_duration(kind) and self._becomes("number"):
-            return cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
         if is_number(kind) and self._becomes("number"):
             return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         if (pa.types.is_timestamp(kind) or pa.types.is_date(kind)) and self._becomes("date"):
@@ -103,6 +103,7 @@ class ColumnBuffer:
 
     def _becomes(self, kind: str) -> bool:
         self.type = self.type or kind
+        self.has_plain_cells |= self.type == kind
         return self.type == kind
 
 

@@ -1,13 +1,12 @@
 """CSV, TSV and space-aligned text.
 
-Arrow reads a regular UTF-8 file. Python's csv module reads any other, and takes over where Arrow
-gives up, because it can leave lines out and can name the one at fault.
+Arrow reads a UTF-8 file whose rows all have the header's width. Python's csv module reads any
+other, because it can leave lines out and can name the one at fault.
 """
 
 import csv
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import dropwhile, islice
 
@@ -19,6 +18,7 @@ from pipeline.errors import PipelineError
 from pipeline.settings import Settings
 from pipeline.tables.limits import require_columns
 from pipeline.tables.names import quoted
+from pipeline.tables.reading.arrays import bytes_of
 from pipeline.tables.reading.batches import (
     CellBatch,
     RawTable,
@@ -26,19 +26,16 @@ from pipeline.tables.reading.batches import (
     read_ahead,
     without_blank_end,
 )
-from pipeline.tables.reading.cells import bytes_of
 from pipeline.tables.reading.layout import (
     SAMPLE_LINES,
     Layout,
-    LayoutError,
     NumberedRow,
     find_header,
     find_layout,
-    is_blank,
-    is_remark,
     is_value,
     without_skipped,
 )
+from pipeline.tables.reading.ragged import full_rows
 from pipeline.tables.reading.textfile import TextFile
 
 WIDE_GAP = "  "  # or wider: aligned columns whose cells have single spaces in them
@@ -84,12 +81,24 @@ def read_delimited(
         head = list(islice(text, (settings.header or 0) + FEWEST_LINES))
         head += text.readlines(SAMPLE_LETTERS)
     dialect = _find_dialect(table, head, wanted, settings)
-    layout = find_layout(table, dialect.sample(head, settings), wanted, settings)
-    batches = _batches(table, file, dialect, layout, settings)
-    checked = (_require_closed_quotes(table, batch, dialect) for batch in batches)
+    sample = dialect.sample(head, settings)
+    layout = find_layout(table, sample, wanted, settings)
+    skips_data = any(not 0 <= line < layout.first_line for line in settings.skip_lines)
+    suits_arrow = file.is_utf8 and not dialect.padded and not skips_data
+
+    def split() -> Iterator[CellBatch]:
+        if suits_arrow and _is_regular(file, dialect, layout):
+            yield from read_ahead(_regular_batches(file, dialect, layout))
+        else:
+            with file.open_text() as text:
+                rows = full_rows(table, dialect.split(text, settings), layout, sample)
+                yield from batched(rows, len(layout.names))
+
+    def batches() -> Iterator[CellBatch]:
+        return without_blank_end(_require_closed_quotes(table, batch, dialect) for batch in split())
+
     rows = file.path.stat().st_size * len(head) // len("".join(head).encode(file.encoding))
-    filled = without_blank_end(checked)
-    return RawTable(table, layout.names, filled, rows, dialect.separator, has_lines=True)
+    return RawTable(table, layout.names, batches, rows, dialect.separator, has_lines=True)
 
 
 def _find_dialect(
@@ -127,68 +136,49 @@ def _find_dialect(
     return max(dialects, key=fit)
 
 
-def _batches(
-    table: str, file: TextFile, dialect: Dialect, layout: Layout, settings: Settings
-) -> Iterator[CellBatch]:
-    done = 0
-    skips_data = any(not 0 <= line < layout.first_line for line in settings.skip_lines)
-    if file.is_utf8 and not dialect.padded and not skips_data:
-        with suppress(pa.ArrowInvalid):
-            for batch in read_ahead(_regular_batches(file, dialect, layout)):
-                done += len(batch[0])
-                yield batch
-            return
-    with file.open_text() as text:
-        rows = _rows(table, dialect.split(text, settings), layout)
-        yield from batched(islice(rows, done, None), len(layout.names))
+def _is_regular(file: TextFile, dialect: Dialect, layout: Layout) -> bool:
+    """Splits the whole file, and keeps none of its cells."""
+    nothing = pyarrow.csv.ConvertOptions(include_columns=[""], include_missing_columns=True)
+    try:
+        _open_csv(file, dialect, layout, nothing).read_all()
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _regular_batches(file: TextFile, dialect: Dialect, layout: Layout) -> Iterator[CellBatch]:
-    keys = [str(at) for at in range(len(layout.names))]
-    # Arrow's threads may still be reading ahead when we stop, so the file is left for it to close.
-    reader = pyarrow.csv.open_csv(
-        file.open_bytes(),
-        pyarrow.csv.ReadOptions(
-            column_names=keys,
-            skip_rows=layout.first_line - 1,
-            block_size=max(BLOCK, 8192 * len(keys)),
-        ),
-        pyarrow.csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=True),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(keys, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-            check_utf8=False,  # cell by cell, it takes a fifth of the time
-        ),
+    as_text = pyarrow.csv.ConvertOptions(
+        column_types={str(at): pa.string() for at in range(len(layout.names))},
+        null_values=[""],
+        strings_can_be_null=True,
+        check_utf8=False,  # cell by cell, it takes a fifth of the time
     )
-    for batch in reader:
+    for batch in _open_csv(file, dialect, layout, as_text):
         for cells in batch.columns:
             if bytes_of(cells).max(initial=0) > 127:
-                cells.validate(full=True)
+                try:
+                    cells.validate(full=True)
+                except pa.ArrowInvalid as error:
+                    raise UnicodeError from error
         if batch.num_rows:
             yield batch.columns
 
 
-def _rows(table: str, lines: Iterable[NumberedRow], layout: Layout) -> Iterator[Sequence[str]]:
+def _open_csv(
+    file: TextFile, dialect: Dialect, layout: Layout, convert: pyarrow.csv.ConvertOptions
+) -> pa.RecordBatchReader:
     width = len(layout.names)
-    for line in lines:
-        cells = line.cells
-        if line.number < layout.first_line:
-            continue
-        if len(cells) == width:
-            yield cells
-        elif all(map(is_blank, cells)) or is_remark(line):
-            continue
-        elif len(cells) > width and all(map(is_blank, cells[width:])):
-            yield cells[:width]
-        elif len(cells) < width and not any(layout.names[len(cells) :]):
-            yield [*cells, *[""] * (width - len(cells))]
-        else:
-            raise LayoutError(
-                f"line {line.number} of {table} has {len(cells)} cell{'s' * (len(cells) > 1)}, "
-                f"where the header has {width}. Check its quotes and the --separator, or leave it "
-                f"out with --skip-lines {line.number}."
-            )
+    # Arrow's threads may still be reading ahead when we stop, so the file is left for it to close.
+    return pyarrow.csv.open_csv(
+        file.open_bytes(),
+        pyarrow.csv.ReadOptions(
+            column_names=[str(at) for at in range(width)],
+            skip_rows=layout.first_line - 1,
+            block_size=max(BLOCK, 8192 * width),
+        ),
+        pyarrow.csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=True),
+        convert,
+    )
 
 
 def _require_closed_quotes(table: str, batch: CellBatch, dialect: Dialect) -> CellBatch:

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from pipeline.serving.encoding import BOOLEANS, CLOCK, CURRENCY, Cell, Reading, checksum, read_cell
+from pipeline.serving.quantities import CLOCK, CURRENCY, Cell, Reading, checksum, read_cell
+from pipeline.serving.spelling import BOOLEANS, GAP_WORDS
 from pipeline.tables.names import quoted
-from pipeline.tables.reading.cells import labels
+from pipeline.tables.reading.arrays import labels
 from pipeline.tables.reading.column_buffer import ColumnBuffer, Distinct
 
 SAMPLE = 100  # distinct cells that are enough to tell that a column is text
@@ -53,7 +54,7 @@ def infer(column: ColumnBuffer, distinct: Distinct, missing: list[str], role: st
 def _are_booleans(distinct: Distinct, reading: Reading) -> bool:
     if len(distinct.cells) > SAMPLE:
         return False
-    found = set(pc.drop_null(labels(distinct.cells, reading)).to_pylist())
+    found = set(pc.drop_null(labels(distinct.cells, reading)).to_pylist()) - GAP_WORDS
     grades = found & {"t", "f"} and found & {"y", "n"}
     return found <= set(BOOLEANS) and bool(found - {"0", "1"}) and not grades
 

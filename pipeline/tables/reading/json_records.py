@@ -8,7 +8,7 @@ from typing import Any
 from pipeline.errors import PipelineError
 from pipeline.settings import Settings
 from pipeline.tables.limits import require_columns
-from pipeline.tables.reading.batches import RawTable, batched
+from pipeline.tables.reading.batches import CellBatch, RawTable, batched
 from pipeline.tables.reading.layout import REMARKS, NumberedRow, without_skipped
 from pipeline.tables.reading.textfile import TextFile
 
@@ -32,8 +32,12 @@ def read_records(table: str, file: TextFile, settings: Settings) -> RawTable:
             f"{table} is JSON by columns. Write one object a row, as pandas does with "
             'orient="records".'
         )
-    rows = ([record.get(key) for key in keys] for record in _records(table, file, settings))
-    return RawTable(table, list(keys), batched(rows, len(keys)), count)
+
+    def batches() -> Iterator[CellBatch]:
+        rows = ([record.get(key) for key in keys] for record in _records(table, file, settings))
+        return batched(rows, len(keys))
+
+    return RawTable(table, list(keys), batches, count)
 
 
 def _start(file: TextFile) -> re.Match[str] | None:

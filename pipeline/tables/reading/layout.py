@@ -8,10 +8,10 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from pipeline.errors import PipelineError
-from pipeline.serving.encoding import MISSING, fold, label, read_date, read_number
+from pipeline.serving.quantities import read_date, read_number
+from pipeline.serving.spelling import MISSING, fold, label, spell
 from pipeline.settings import Settings
 from pipeline.tables.names import bare, quoted
-from pipeline.tables.reading.cells import spell
 
 SAMPLE_LINES = 120
 TITLE_LINES = 60  # the header is looked for among this many

@@ -10,20 +10,19 @@ import pandas as pd
 import pyarrow as pa
 
 from pipeline.errors import PipelineError
-from pipeline.serving.encoding import (
-    LARGEST,
+from pipeline.serving.encoding import LARGEST, level_of
+from pipeline.serving.quantities import (
     Reading,
     conventions_shown,
     is_ambiguous,
     is_dotted,
-    label,
-    level_of,
     value_of,
     without_codes,
 )
+from pipeline.serving.spelling import label
 from pipeline.settings import Settings
 from pipeline.tables.names import quoted
-from pipeline.tables.reading.cells import labels
+from pipeline.tables.reading.arrays import labels
 from pipeline.tables.reading.column_buffer import ColumnBuffer, Distinct
 from pipeline.tables.reading.inference import Guess, infer, reading_of
 
@@ -50,6 +49,7 @@ class Parsed:
     note: str | None = None
     proved: bool = False  # the column's own cells showed its convention
     assumed: bool = False  # they did not, and some value depends on it
+    respelt: bool = False  # text, some of which had been taken for numbers, dates or their gaps
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,8 @@ class Parser:
                 ):
                     raise
                 guess = Guess(reading_of("text", guess.reading["missing"]))
-        return Parsed(_categories(column, distinct, guess.reading), guess.reading, guess.note)
+        values = _categories(column, distinct, guess.reading)
+        return Parsed(values, guess.reading, guess.note, respelt=column.has_plain_cells)
 
     def _guess(self, name: str, column: ColumnBuffer, distinct: Distinct) -> Guess:
         missing = [label(code) for code in self.settings.na_value]

@@ -30,15 +30,17 @@ def read_table(source: Input, settings: Settings) -> Table:
         target = require_names([settings.target], opened.names, opened.name)[settings.target]
         dropped = find_names(settings.drop, opened.names, opened.name)
         needed = find_names([settings.time] if settings.time else [], opened.names, opened.name)
+        declared = set(opened.categorical) - {target, *needed.values()}
         parser = Parser(
             opened.name,
             settings,
             opened.separator,
             strict=set(opened.names) - set(dropped.values()) | {target, *needed.values()},
             target=target,
-            codes=set(find_names(codes, opened.names, opened.name).values()) - {target},
+            codes=declared | set(find_names(codes, opened.names, opened.name).values()) - {target},
         )
-        return _labelled(opened.name, _parse(opened, parser), target, kept=())
+        table = _labelled(opened, _parse(opened, parser), target, kept=())
+        return replace(table, categorical=frozenset(declared))
 
 
 def read_for_model(source: Input, plan: Plan, settings: Settings) -> Table:
@@ -59,7 +61,7 @@ def read_for_model(source: Input, plan: Plan, settings: Settings) -> Table:
         opened = replace(opened, names=[renamed.get(name, name) for name in opened.names])
         parser = parser_for_model(opened, plan, settings)
         parser = replace(parser, target=plan["target"], strict={*parser.strict, plan["target"]})
-        return _labelled(opened.name, _parse(opened, parser), plan["target"], kept=set(wanted))
+        return _labelled(opened, _parse(opened, parser), plan["target"], kept=set(wanted))
 
 
 def parser_for_model(source: RawTable, plan: Plan, settings: Settings) -> Parser:
@@ -87,15 +89,25 @@ def _require_same_places(source: RawTable, plan: Plan) -> None:
 
 
 def _parse(source: RawTable, parser: Parser) -> dict[str, Parsed]:
-    width, what = len(source.names), f"reading {source.name}"
+    """A column that proves to be text only in a late batch is read again, to be spelt as served."""
+    parsed = _parse_columns(source, parser, source.names)
+    if late := {name: column.reading for name, column in parsed.items() if column.respelt}:
+        again = _parse_columns(source, replace(parser, known=late), late)
+        parsed |= {name: replace(parsed[name], values=again[name].values) for name in late}
+    return parsed
+
+
+def _parse_columns(source: RawTable, parser: Parser, names: Collection[str]) -> dict[str, Parsed]:
+    width, what = len(names), f"reading {source.name}"
     require_rows(source.rows, source.name)
     require_memory(BYTES_TO_START + source.rows * width * BYTES_PER_CELL, what, SMALLER)
     expected = source.rows + source.rows // 16  # of text, it is an estimate
-    columns = {name: parser.new_buffer(name, expected) for name in source.names}
+    columns = {name: parser.new_buffer(name, expected) for name in names}
     rows = checked = 0
     for batch in checked_batches(source, parser.levels):
         for name, cells in zip(source.names, batch, strict=True):
-            columns[name].add(cells)
+            if name in columns:
+                columns[name].add(cells)
         rows += len(batch[0])
         require_rows(rows, source.name)
         if (rows - checked) * width > CELLS_BETWEEN_CHECKS:  # a compressed file hides its size
@@ -104,8 +116,10 @@ def _parse(source: RawTable, parser: Parser) -> dict[str, Parsed]:
     return parser.parse(columns)
 
 
-def _labelled(table: str, parsed: dict[str, Parsed], target: str, kept: Collection[str]) -> Table:
-    labelled = _require_target(table, parsed[target], target)
+def _labelled(
+    source: RawTable, parsed: dict[str, Parsed], target: str, kept: Collection[str]
+) -> Table:
+    labelled = _require_target(source.name, parsed[target], target)
     has_gaps = not labelled.all()
     filled = labelled.copy()
     readings = {name: column.reading for name, column in parsed.items()}
@@ -118,10 +132,12 @@ def _labelled(table: str, parsed: dict[str, Parsed], target: str, kept: Collecti
         if name in kept or not (pd.isna(values[0]) and pd.isna(values).all()):
             columns[name] = values[labelled] if has_gaps else values
     frame = pd.DataFrame(columns, copy=False)
-    _refuse_sum(table, target, frame[target].to_numpy())
+    _refuse_sum(source.name, target, frame[target].to_numpy())
     rows = int(filled.sum())
     empty = tuple(name for name in readings if name not in columns)
-    return Table(table, frame, rows, rows - len(frame), target, readings, notes, empty)
+    return Table(
+        source.name, frame, rows, rows - len(frame), target, readings, notes, empty, source.encoding
+    )
 
 
 def _require_target(table: str, column: Parsed, target: str) -> np.ndarray:

@@ -20,8 +20,8 @@ from pipeline.errors import PipelineError
 from pipeline.settings import Settings
 from pipeline.tables.limits import SMALLER, require_columns
 from pipeline.tables.names import quoted
+from pipeline.tables.reading.arrays import from_series, to_series
 from pipeline.tables.reading.batches import CellBatch, RawTable, rows_at_once
-from pipeline.tables.reading.cells import from_series
 from pipeline.tables.reading.delimited import read_delimited
 from pipeline.tables.reading.json_records import is_json, read_records
 from pipeline.tables.reading.textfile import TextFile
@@ -42,7 +42,9 @@ def as_input(data: object) -> Input:
         return Path(data).expanduser()
     if hasattr(data, "__arrow_c_stream__"):
         with suppress(pa.ArrowInvalid):  # a single column has that method too
-            return pa.table(data).to_pandas(integer_object_nulls=True)
+            table = pa.table(data)
+            frame = pd.DataFrame(dict(enumerate(map(to_series, table.columns))), copy=False)
+            return frame.set_axis(table.column_names, axis="columns")
     raise PipelineError(
         f"data must be a path, or a table of pandas, polars or Arrow, not {type(data).__name__}."
     )
@@ -51,6 +53,8 @@ def as_input(data: object) -> Input:
 @contextmanager
 def open_source(source: Input, wanted: Collection[str], settings: Settings) -> Iterator[RawTable]:
     """`wanted` are columns that the table should have: they show which line is its header."""
+    if not isinstance(source, str):
+        source = as_input(source)
     if isinstance(source, pd.DataFrame):
         with _within_memory("the table"):
             yield _named(_read_frame(source))
@@ -63,10 +67,10 @@ def open_source(source: Input, wanted: Collection[str], settings: Settings) -> I
 
         def batches() -> Generator[CellBatch]:
             with _explained(table, source):
-                yield from opened.batches
+                yield from opened.batches()
 
         # Closed here, so that no thread is still reading when the file's copy is removed.
-        yield replace(opened, batches=stack.enter_context(closing(batches())))
+        yield replace(opened, batches=lambda: stack.enter_context(closing(batches())))
 
 
 @contextmanager
@@ -89,8 +93,8 @@ def _explained(table: str, source: Path | str) -> Iterator[None]:
         raise PipelineError(f"{quoted(source)} is a folder. Name a file in it.") from None
     except UnicodeError:
         raise PipelineError(
-            f"part of {table} is in another encoding than its start, or than --encoding says. "
-            "Name its --encoding, such as cp1252, or save it as UTF-8."
+            f"part of {table} is not text in the encoding of the rest, or in the one that "
+            "--encoding names. Name its --encoding, such as cp1252, or save it as UTF-8."
         ) from None
     except csv.Error:
         raise PipelineError(
@@ -132,27 +136,46 @@ def _read_file(table: str, path: Path, wanted: Collection[str], settings: Settin
         return read_workbook(table, path, wanted, settings)
     file = TextFile.at(path, table, start, settings.encoding)
     if is_json(file):
-        return read_records(table, file, settings)
-    return read_delimited(table, file, wanted, settings)
+        opened = read_records(table, file, settings)
+    else:
+        opened = read_delimited(table, file, wanted, settings)
+    return replace(opened, encoding=None if file.is_utf8 else file.encoding)
 
 
 def _read_parquet(table: str, path: Path) -> RawTable:
+    # Until pandas has converted a period, Arrow reads its periods and intervals as bare numbers.
+    pa.array(pd.Series([], dtype="period[D]"))
     # With a buffer, a row group of any size is read a page at a time.
     file = pyarrow.parquet.ParquetFile(
         pa.OSFile(os.fsencode(path)), buffer_size=1 << 16, pre_buffer=False
     )
-    names = file.schema_arrow.names
-    batches = (batch.columns for batch in file.iter_batches(rows_at_once(len(names))))
-    return RawTable(table, names, batches, file.metadata.num_rows, typed=True)
+    schema = file.schema_arrow
+    described = (schema.pandas_metadata or {}).get("columns", [])
+    categorical = {each.name for each in schema if pa.types.is_dictionary(each.type)}
+    categorical |= {each["name"] for each in described if each["pandas_type"] == "categorical"}
+
+    def batches() -> Iterator[CellBatch]:
+        return (batch.columns for batch in file.iter_batches(rows_at_once(len(schema))))
+
+    rows = file.metadata.num_rows
+    return RawTable(table, schema.names, batches, rows, typed=True, categorical=categorical)
 
 
 def _read_frame(frame: pd.DataFrame) -> RawTable:
-    step = rows_at_once(frame.shape[1])
-    batches = (
-        [from_series(series) for _, series in frame.iloc[start : start + step].items()]
-        for start in range(0, len(frame), step)
-    )
-    return RawTable("table", [str(name) for name in frame.columns], batches, len(frame))
+    def batches() -> Iterator[CellBatch]:
+        step = rows_at_once(frame.shape[1])
+        for start in range(0, len(frame), step):
+            yield [from_series(series) for _, series in frame.iloc[start : start + step].items()]
+
+    names = [str(name) for name in frame.columns]
+    categorical = {str(name) for name, dtype in frame.dtypes.items() if _is_category(dtype)}
+    return RawTable("table", names, batches, len(frame), categorical=categorical)
+
+
+def _is_category(dtype: object) -> bool:
+    if isinstance(dtype, pd.ArrowDtype):
+        return bool(pa.types.is_dictionary(dtype.pyarrow_dtype))
+    return isinstance(dtype, pd.CategoricalDtype)
 
 
 def _named(source: RawTable) -> RawTable:

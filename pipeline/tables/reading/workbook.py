@@ -1,6 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from pipeline.errors import PipelineError, suggest
 from pipeline.settings import Settings
 from pipeline.tables.limits import require_memory
 from pipeline.tables.names import find_name, quoted
-from pipeline.tables.reading.batches import RawTable, batched
+from pipeline.tables.reading.batches import CellBatch, RawTable, batched
 from pipeline.tables.reading.layout import (
     SAMPLE_LINES,
     LayoutError,
@@ -41,14 +41,13 @@ def read_workbook(table: str, path: Path, wanted: Collection[str], settings: Set
         ) from None
     lines = _choose(table, sheets, wanted)
     layout = find_layout(table, lines[:SAMPLE_LINES], wanted, settings)
-    rows = (
-        [None if cell == "" else cell for cell in line.cells]
-        for line in lines
-        if line.number >= layout.first_line
-    )
-    return RawTable(
-        table, layout.names, batched(rows, len(layout.names)), len(lines), has_lines=True
-    )
+
+    def batches() -> Iterator[CellBatch]:
+        data = (line.cells for line in lines if line.number >= layout.first_line)
+        rows = ([None if cell == "" else cell for cell in cells] for cells in data)
+        return batched(rows, len(layout.names))
+
+    return RawTable(table, layout.names, batches, len(lines), has_lines=True)
 
 
 def _sheet_names(table: str, names: list[str], typed: str | None) -> list[str]:

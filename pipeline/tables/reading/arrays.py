@@ -1,4 +1,4 @@
-"""Whole arrays of cells at once. Each shortcut here agrees with `encoding`, cell by cell."""
+"""Whole arrays of cells at once. Each shortcut here agrees with `serving`, cell by cell."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -10,7 +10,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.serving.encoding import BOOLEANS, DAY, MISSING, Reading, category_of, microseconds
+from pipeline.serving.encoding import category_of
+from pipeline.serving.quantities import DAY, Reading, microseconds
+from pipeline.serving.spelling import (
+    BOOLEANS,
+    GAP_WORDS,
+    MISSING,
+    array_of,
+    is_gap,
+    spell,
+    spellings,
+)
 
 PROBE = 16  # cells tried first, since a cast is slow to fail
 _GAPS = pa.array(sorted(MISSING))
@@ -31,28 +41,43 @@ class Plain(NamedTuple):
 
 
 def from_objects(values: Sequence[Any]) -> pa.Array:
-    """Python values, with None for gaps. Arrow's own guess would coerce a mixed column."""
+    """Python values. Arrow's own guess would coerce a mixed column."""
     types = set(map(type, values)) - {type(None)}
-    if types <= {int, float} or types in ({str}, {bool}):
+    if types <= {int, float} or types == {str}:
         with suppress(pa.ArrowException, OverflowError, UnicodeError):
-            return pa.array(values)
-    return pa.array([None if value is None else spell(value) for value in values], pa.string())
+            return pa.array(values, from_pandas=True)
+    return pa.array([None if is_gap(value) else spell(value) for value in values], pa.string())
 
 
 def from_series(series: pd.Series) -> pa.Array:
-    if series.dtype != object and not isinstance(series.dtype, pd.PeriodDtype | pd.IntervalDtype):
-        with suppress(pa.ArrowException, TypeError):
-            cells = pa.array(series, from_pandas=True)
-            return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-    return from_objects(series.astype(object).where(series.notna(), None).tolist())
+    """Numbers and times as they are, and any other type as the text that serving makes of it."""
+    cells = array_of(series)
+    if cells.dtype == object:
+        return from_objects(cells.tolist())
+    is_arrow_text = isinstance(cells.dtype, pd.StringDtype) and cells.dtype.storage != "python"
+    if is_arrow_text or (cells.dtype.kind in "iufM" and cells.dtype != np.longdouble):
+        array = pa.array(cells, from_pandas=True)
+        return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    return _spelt(cells)
 
 
-def spell(value: Any) -> str:
-    """A typed value as text that reads back as that value, whatever the decimal mark."""
-    text = str(value).encode(errors="replace").decode()
-    if not isinstance(value, float | np.floating):
-        return text
-    return text + "0" if re.fullmatch(r"-?\d+\.\d{3}", text) else text.removesuffix(".0")
+def to_series(cells: pa.Array | pa.ChunkedArray) -> pd.Series:
+    """The column that pandas would hand to the model, but with no integer rounded."""
+    if pa.types.is_nested(cells.type):  # `to_pandas` lacks some, such as polars' lists of text
+        return pd.Series(cells.to_pylist(), dtype=object)
+    return cells.to_pandas(integer_object_nulls=True, date_as_object=False)
+
+
+def spelt(cells: pa.Array) -> pa.Array:
+    """As the text that serving makes of them, which Arrow's own cast is not."""
+    if cells.type in (pa.string(), pa.large_string()):
+        return cells.cast(pa.string())
+    return _spelt(array_of(to_series(cells)))
+
+
+def _spelt(cells: Any) -> pa.Array:
+    codes, distinct = spellings(cells)
+    return pa.array(distinct, pa.string()).take(pa.array(codes, mask=codes < 0))
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -60,15 +85,11 @@ def is_number(kind: pa.DataType) -> bool:
 
 
 def as_text(cells: pa.Array) -> pa.Array:
+    """For output, where Arrow's fast spelling of a number or a date is as good as any."""
     with suppress(pa.ArrowException):
-        return cells.cast(pa.string())
-    return from_objects([None if value is None else spell(value) for value in cells.to_pylist()])
-
-
-def holds(cells: pa.Array, letters: bytes) -> bool:
-    """Whether any cell has one of these bytes: far faster than asking cell by cell."""
-    raw = joined(cells)
-    return any(letter in raw for letter in letters)
+        if is_number(cells.type) or pa.types.is_timestamp(cells.type):
+            return cells.cast(pa.string())
+    return spelt(cells)
 
 
 def starts_with(cells: pa.Array, letters: bytes, shortest: int = 1) -> np.ndarray:
@@ -77,10 +98,6 @@ def starts_with(cells: pa.Array, letters: bytes, shortest: int = 1) -> np.ndarra
     first = data.take(offsets[:-1], mode="clip") if len(data) else np.zeros(len(cells))
     found = np.logical_or.reduce([first == letter for letter in letters])
     return found & (np.diff(offsets) >= shortest) if found.any() else found
-
-
-def joined(cells: pa.Array) -> bytes:
-    return bytes_of(cells).tobytes()
 
 
 def bytes_of(cells: pa.Array) -> np.ndarray:
@@ -105,7 +122,7 @@ def plain_numbers(cells: pa.Array, shown: Collection[str]) -> Plain | None:
     """
     if not (shown or _starts_like(cells, _NUMBER_LETTERS)):
         return None
-    raw = joined(cells)
+    raw = bytes_of(cells).tobytes()
     comma, point = b"," in raw, b"." in raw
     if comma and point:
         return None
@@ -159,7 +176,8 @@ def labels(cells: pa.Array, reading: Reading) -> pa.Array:
         untidy = pc.or_(untidy, pc.is_in(found, pa.array(BOOLEANS)))
     tidied = [category_of(cell, reading) for cell in cells.filter(untidy).to_pylist()]
     found = pc.replace_with_mask(found, untidy, pa.array(tidied, pa.string()))
-    return pc.if_else(pc.is_in(found, pa.array([*MISSING, *reading["missing"]])), None, found)
+    gaps = pa.array([*(MISSING - GAP_WORDS), *reading["missing"]])
+    return pc.if_else(pc.is_in(found, gaps), None, found)
 
 
 def _cast(cells: pa.Array, kind: pa.DataType) -> tuple[pa.Array, pa.Array] | None:
