@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pipeline.api import run
-    from pipeline.commands.result import Result
     from pipeline.errors import PipelineError
+    from pipeline.present.result import Result
     from pipeline.regressor import Regressor
 
 __version__ = "0.1.0"
@@ -16,7 +16,7 @@ __all__ = ["PipelineError", "Regressor", "Result", "run"]
 _HOMES = {
     "PipelineError": "errors",
     "Regressor": "regressor",
-    "Result": "commands.result",
+    "Result": "present.result",
     "run": "api",
 }
 

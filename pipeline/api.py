@@ -1,14 +1,12 @@
 """`pipeline.run`: the command, from Python."""
 
 import os
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipeline.commands.context import Context
-from pipeline.commands.result import Result
-from pipeline.errors import PipelineError
 from pipeline.experiment_file import build_request
+from pipeline.present.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,22 +21,16 @@ def run(
 ) -> Result:
     """Search, train, correct, score and log a model, as `pipeline run` does.
 
-    Each option of the command is a keyword: `name="houses"`, `test_fraction=0.1`. Inside an active
-    MLflow run, the new one nests. A mistake in the data or the settings raises `PipelineError`.
+    `data` is a pandas, polars or Arrow table, or a path. Each option of the command is a keyword:
+    `name="houses"`, `test_fraction=0.1`. Inside an active MLflow run, the new one nests. A mistake
+    in the data or the settings raises `PipelineError`.
     """
-    started = time.perf_counter()
-    import pandas as pd
-
+    context = Context()
     from pipeline.commands.run import run
+    from pipeline.tables.reading.sources import as_input
 
-    if not isinstance(data, pd.DataFrame | str | os.PathLike | None):
-        raise PipelineError(
-            f"data must be a pandas DataFrame or a path, not {type(data).__name__}."
-        )
-    source = Path(data).expanduser() if isinstance(data, str | os.PathLike) else data
+    source = None if data is None else as_input(data)
     request = build_request(
         source, Path(config) if config else None, {"target": target, **settings}
     )
-    result = run(request, Context())
-    result.seconds["total"] = time.perf_counter() - started
-    return result
+    return context.timed(run(request, context))

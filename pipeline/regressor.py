@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import fields
+from types import SimpleNamespace
 from typing import Any, Self
 
 import pandas as pd
@@ -10,18 +11,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from pipeline import settings as declared
-from pipeline.evaluation.correcting import correct_trained
-from pipeline.fitting import defaults
+from pipeline import workflow
 from pipeline.fitting.prepared import prepare
-from pipeline.fitting.recipes import check_size
-from pipeline.fitting.training import train_model
+from pipeline.models import kind_of
 from pipeline.request import Request, check
-from pipeline.search import tuning
-from pipeline.search.machines import check_machine, open_workers
-from pipeline.search.study import study_in_memory
-from pipeline.search.waves import TrialLog
 from pipeline.settings import Settings, parse, rules
 from pipeline.tables.reading.reader import read_table
+from pipeline.task import Task
 
 TARGET = "(target)"
 SECTIONS = (declared.COLUMNS, declared.MODEL, declared.TRAINING, declared.MACHINE)
@@ -67,19 +63,13 @@ class Regressor(RegressorMixin, BaseEstimator):
         settings = request.settings
         if settings.correction == "reference":
             raise ValueError("Regressor has no trusted rows. Use pipeline.run(reference=…).")
-        check_machine(settings.device, settings.ray)
         prepared = prepare(read_table(frame.assign(**{TARGET: labels}), settings), settings)
-        check_size(defaults.resolve(settings, prepared), prepared)
-        with open_workers(prepared.dataset, settings.device, settings.ray) as workers:
-            self.best_params_ = {}
-            if space := tuning.search_space(settings, {}, prepared):
-                tuned = tuning.tune(
-                    prepared, settings, space, study_in_memory(), workers, TrialLog()
-                )
-                self.best_params_ = tuned.best.values
-            trained = train_model(prepared, settings, self.best_params_, workers)
-        self.settings_ = trained.settings
-        self.model_ = correct_trained(prepared, trained).model
+        task = Task(prepared, settings, kind_of(settings.model)(settings.model))
+        task.check_size()
+        fit = workflow.fit(task)
+        self.model_ = fit.model
+        self.best_params_ = fit.tuned.best.values if fit.tuned else {}
+        self.settings_ = SimpleNamespace(**fit.trained.resolved.values())
         return self
 
     def predict(self, X: Any, coverage: float | None = None) -> Any:

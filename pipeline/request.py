@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pipeline.errors import PipelineError, suggest
+from pipeline.errors import PipelineError
+from pipeline.models import kind_of
 from pipeline.settings import MODELS, Generator, Settings, option
 
 # The study "Biased noise" at s = 0.2: labels of 2x + 1 that read 4 too high.
@@ -104,30 +105,28 @@ def _needs(request: Request) -> dict[str, tuple[bool, str]]:
     settings = request.settings
     sgd = "sgd" in request.ranges.get("optimizer", [settings.optimizer])
     momentum = sgd and _chooses(request, "momentum"), "--optimizer sgd and --momentum"
-    linear = settings.model == "linear"
-    layers = settings.model in ("tabular", "mlp"), "--model tabular or mlp"
-    return {
+    takes = kind_of(settings.model).takes
+    of_some_kinds = {name: (name in takes, _kinds_taking(name)) for name in _settings_of_kinds()}
+    return of_some_kinds | {
         "momentum": (sgd, "--optimizer sgd"),
         "dampening": momentum,
         "nesterov": momentum,
-        "hidden": layers,
-        "width": layers,
-        "bias": (settings.model in MODELS, "--model tabular, mlp or linear"),
-        "initial_weights": (linear, "--model linear"),
-        "initial_bias": (linear and settings.bias, "--model linear, with a bias"),
-        "frequency_scale": (settings.model == "tabular", "--model tabular"),
+        "initial_bias": ("initial_bias" in takes and settings.bias, "--model linear, with a bias"),
         "decay": (settings.schedule in ("step", "exponential"), "--schedule step or exponential"),
         "decay_every": (settings.schedule == "step", "--schedule step"),
         "huber_delta": (settings.loss == "huber", "--loss huber"),
     }
 
 
+def _settings_of_kinds() -> list[str]:
+    return [name for model in MODELS for name in kind_of(model).takes]
+
+
+def _kinds_taking(name: str) -> str:
+    return "--model " + " or ".join(model for model in MODELS if name in kind_of(model).takes)
+
+
 def _check_contradictions(settings: Settings) -> None:
-    if settings.model not in MODELS and ":" not in settings.model:
-        raise PipelineError(
-            f'--model cannot be "{settings.model}". {suggest(settings.model, MODELS)} '
-            "Your own network is package.module:factory."
-        )
     for contradiction, message in (
         (settings.group and settings.time, "--group and --time are two kinds of split. Give one."),
         (

@@ -1,10 +1,12 @@
 """Every setting, once: options, experiment-file keys and Python arguments all come from here.
 
-A default of None means "work it out": from the file, the model or the size of the table.
+`Settings` is what the user gave. There, None means "work it out": from the file, the model or the
+size of the table. `Resolved` has what was worked out.
 """
 
 import math
 import os
+import pkgutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
@@ -13,7 +15,12 @@ from typing import Any
 
 from pipeline.errors import PipelineError, suggest
 
-MODELS = ("tabular", "mlp", "linear")
+# Each file in models/ is a --model, but for the one that stands for a user's own network.
+MODELS = tuple(
+    module.name
+    for module in pkgutil.iter_modules([str(Path(__file__).with_name("models"))])
+    if module.name != "custom"
+)
 SCALERS = ("none", "max", "minmax", "standard", "robust")
 OPTIMIZERS = ("sgd", "adam", "adagrad", "soap")
 # What an experiment file may give a range for. The rate comes last: its range depends on the rest.
@@ -159,7 +166,7 @@ class Settings:
         "Seed of the split, the search and the weights.", at_least=0, at_most=2**32 - 1)
 
     model: str = setting(MODEL, str, "tabular",
-        "tabular, mlp, linear, or package.module:factory for your own network.")
+        f"{', '.join(MODELS)}, or package.module:factory for your own network.")
     scaler: str | None = setting(MODEL, str, None,
         "Feature scaling. Default: robust with a soft clip for tabular, else standard.",
         choices=SCALERS)
@@ -276,6 +283,29 @@ class Generator:
     seed: int = setting(GENERATOR, int, 0,
         "Seed of the inputs and the noise.", at_least=0)
 # fmt: on
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resolved:
+    """The settings that a kind of model or a search fills in. The others are read from `given`."""
+
+    given: Settings
+    scaler: str
+    hidden: tuple[int, ...] | None  # None, here and below, where the setting has no meaning
+    frequency_scale: float | None
+    optimizer: str
+    lr: float
+    momentum: float
+    weight_decay: float
+    schedule: str
+    decay: float | None
+    decay_every: int | None
+    epochs: int
+    batch_size: int
+
+    def values(self) -> dict[str, Any]:
+        """Every setting, by name."""
+        return {name: getattr(self, name, value) for name, value in vars(self.given).items()}
 
 
 def rules(declaration: type) -> dict[str, Rule]:

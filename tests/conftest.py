@@ -11,7 +11,7 @@ import pytest
 
 import pipeline.tracking  # noqa: F401  (turns MLflow's telemetry off before a test imports it)
 from pipeline.cli.main import invoke
-from pipeline.commands.context import do_now
+from pipeline.commands.background import InThisProcess
 
 ROOT = Path(__file__).parent.parent
 SHARED_DATA = Path(os.environ.get("PIPELINE_DATA", ROOT.parent / "shared" / "data")).absolute()
@@ -68,12 +68,13 @@ def client(blank_store, empty_folder, monkeypatch):
 def cli(capfd, monkeypatch):
     """Runs a command in this process, where the imports are paid once. It draws no figures."""
 
-    def errand(action, *arguments):
-        draws = action.__name__ == "write_figures"
-        return (lambda: None) if draws else do_now(action, *arguments)
+    class NoFigures(InThisProcess):
+        def submit(self, action, *arguments):
+            draws = action.__name__ == "write_figures"
+            return super().submit(int) if draws else super().submit(action, *arguments)
 
     monkeypatch.setattr(
-        "pipeline.cli.background.side_process", lambda warm_ups: nullcontext(errand)
+        "pipeline.commands.background.second_process", lambda warm_ups: nullcontext(NoFigures())
     )
 
     def run(*arguments):

@@ -1,15 +1,16 @@
 """Small tables with a known truth, and the cheapest settings that learn them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from pipeline.engine.workers import LocalWorkers
-from pipeline.evaluation.correcting import correct_trained
-from pipeline.evaluation.scoring import score_trained
+from pipeline import workflow
 from pipeline.fitting.prepared import prepare
-from pipeline.fitting.training import train_model
+from pipeline.models import kind_of
 from pipeline.settings import Settings
 from pipeline.tables.reading.reader import read_table
+from pipeline.task import Task
 
 # Gradient descent on standardised inputs reaches least squares within these epochs.
 QUICK = {"model": "linear", "optimizer": "sgd", "lr": 0.2, "epochs": 40}
@@ -38,14 +39,12 @@ def save(frame, name="table.csv"):
     return name
 
 
-def prepared(frame, **given):
+def task(frame, **given):
     settings = Settings(**{"target": frame.columns[-1], **given})
-    return prepare(read_table(frame, settings), settings), settings
+    prepared = prepare(read_table(frame, settings), settings)
+    return Task(prepared, settings, kind_of(settings.model)(settings.model))
 
 
 def fit(frame, **given):
     """Train, correct and score, with no search and no store."""
-    ready, settings = prepared(frame, **given)
-    trained = train_model(ready, settings, {}, LocalWorkers(ready.dataset, "cpu"))
-    corrected = correct_trained(ready, trained)
-    return corrected, score_trained(ready, trained, corrected)
+    return workflow.fit(replace(task(frame, **given), searches=False))

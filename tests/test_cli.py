@@ -7,7 +7,7 @@ from click.shell_completion import ShellComplete
 
 from pipeline.cli.app import cli as commands
 from pipeline.cli.launched import translate
-from pipeline.cli.output import ProgressBar
+from pipeline.cli.progress import ProgressBar
 from pipeline.settings import Generator, Settings, option, rules
 
 ROOT = Path(__file__).parent.parent
@@ -63,7 +63,7 @@ def test_the_shell_completes_options_and_choices():
 @pytest.mark.parametrize("terminal", [True, False])
 def test_progress_shows_only_on_a_terminal(terminal, capsys, monkeypatch):
     monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
-    monkeypatch.setattr("pipeline.cli.output.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("pipeline.cli.progress.QUIET_SECONDS", 0)
     bar = ProgressBar()
     bar("Training", 0.5)
     bar.close()

@@ -10,8 +10,8 @@ import pytest
 PACKAGE = Path(__file__).parent.parent / "pipeline"
 # Each may import those that follow it.
 LAYERS = """
-    __main__ cli __init__ api regressor commands present tracking workflow evaluation search
-    experiment_file request models fitting engine tables serving
+    __main__ cli __init__ api regressor commands present tracking workflow fit evaluation search
+    task experiment_file request models fitting engine tables serving
     settings signals retry redaction library_logs environment errors __version__
 """.split()  # noqa: SIM905
 STAND_ALONE = {"engine", "serving"}  # they run where the rest is not installed
@@ -19,7 +19,7 @@ HOMES = {
     "mlflow": "tracking",
     "optuna": "search",
     "ray": "search",
-    "click": "cli",
+    "click": "cli present",
     "matplotlib": "present",
     "sklearn": "regressor",
 }
@@ -43,12 +43,11 @@ def imports(path):
 def test_a_module_keeps_to_its_layer(path):
     layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
     below = [layer] if layer in STAND_ALONE else LAYERS[LAYERS.index(layer) :]
-    below += ["search", "evaluation"] if layer == "fitting" else []
     for top, *rest in imports(path):
         if top == "pipeline":
             assert not rest or rest[0] in below
         elif top not in sys.stdlib_module_names:
-            assert HOMES.get(top, layer) == layer
+            assert layer in HOMES.get(top, layer).split()
             assert top in ONLY_LIBRARIES.get(layer, {top})
     names = {n.id for n in ast.walk(ast.parse(path.read_bytes())) if isinstance(n, ast.Name)}
     assert "print" not in names

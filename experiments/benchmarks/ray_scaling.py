@@ -42,8 +42,8 @@ class Timed:
 def timed_search(data: Path, storage: str, **given: Any) -> Timed:
     name, target = f"scaling-{uuid.uuid4().hex[:8]}", pd.read_csv(data, nrows=1).columns[-1]
     given |= {"target": target, "study": name, "storage": storage, "ray": "local"}
-    no_figures = Context(errand=lambda *arguments: lambda: None)
-    result = tune(build_request(data, None, given), None, no_figures)
+    context = Context()
+    result = context.timed(tune(build_request(data, None, given), None, context))
     journal = "://" not in storage and optuna.storages.JournalStorage(JournalFileBackend(storage))
     trials = optuna.load_study(study_name=name, storage=journal or storage).trials
     return Timed(result.seconds["search"], sum((each.last_step or 0) + 1 for each in trials))

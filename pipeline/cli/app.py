@@ -4,9 +4,9 @@ Stages are imported inside the commands, so that --help imports no torch.
 """
 
 import sys
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,13 @@ import click
 
 from pipeline import __version__
 from pipeline import settings as declared
-from pipeline.cli import background as errands
 from pipeline.cli.options import Command, Data, settings
-from pipeline.cli.output import ProgressBar, print_result
-from pipeline.commands.context import Context, do_now
-from pipeline.commands.result import Result
+from pipeline.cli.progress import ProgressBar
+from pipeline.commands import background
+from pipeline.commands.context import Context
 from pipeline.errors import PipelineError
-from pipeline.experiment_file import build_request
+from pipeline.present.result import Result
+from pipeline.present.terminal import print_result
 from pipeline.settings import Generator, Settings, parse
 
 LIMIT_PASSED = 3  # the exit status of --max-rmse; errors exit with 1 or 2
@@ -55,9 +55,9 @@ def cli() -> None:
 
 
 def command(
-    options: list[click.Parameter], *warm_ups: errands.WarmUp
+    options: list[click.Parameter], *warm_ups: background.WarmUp
 ) -> Callable[[Callable[..., Result]], click.Command]:
-    """Adds the options and --json, and prints the result. `warm_ups` ask for a side process."""
+    """Adds the options and --json, and prints the result. `warm_ups` ask for a second process."""
 
     def decorate(function: Callable[..., Result]) -> click.Command:
         @click.option(
@@ -65,19 +65,18 @@ def command(
         )
         @wraps(function)
         def invoke(as_json: bool, **arguments: Any) -> None:
-            started = time.perf_counter()
             fills_stdout = arguments.get("output", "") is None
             if as_json and fills_stdout:
                 raise PipelineError("--json takes standard output for itself. Give --output FILE.")
             with ExitStack() as stack:
-                progress, errand = stack.enter_context(closing(ProgressBar())), do_now
+                context = Context(stack.enter_context(closing(ProgressBar())))
                 if warm_ups:
-                    errand = stack.enter_context(errands.side_process(warm_ups))
-                result = function(Context(progress, errand), **arguments)
-            result.seconds["total"] = time.perf_counter() - started
+                    executor = stack.enter_context(background.second_process(warm_ups))
+                    context = replace(context, background=executor)
+                result = context.timed(function(context, **arguments))
             print_result(result, as_json, to_stderr=fills_stdout)
-            if result.summary.failure:
-                click.echo(f"Error: {result.summary.failure}", err=True)
+            if result.failure:
+                click.echo(f"Error: {result.failure}", err=True)
                 raise click.exceptions.Exit(LIMIT_PASSED)
 
         made = cli.command(cls=Command)(invoke)
@@ -89,8 +88,8 @@ def command(
 
 @command(
     settings(Settings, *FITTING, declared.SEARCH, declared.MACHINE, *REGISTERING),
-    errands.exporter,
-    errands.figures,
+    background.exporter,
+    background.figures,
 )
 @optional_data
 @config
@@ -99,10 +98,10 @@ def run(context: Context, data: Path | str | None, config: Path | None, **values
 
     With no DATA, it is a demonstration on generated data. DATA may be - for standard input.
     """
-    request = build_request(data, config, values)
     from pipeline.commands.run import run
+    from pipeline.experiment_file import build_request
 
-    return run(request, context)
+    return run(build_request(data, config, values), context)
 
 
 @command([*settings(Generator, declared.GENERATOR), *settings(Settings, "experiment")])
@@ -123,13 +122,13 @@ def generate(context: Context, folder: Path, experiment: str | None, **values: A
 @config
 def scale(context: Context, data: Path | str | None, config: Path | None, **values: Any) -> Result:
     """Fit a scaler, and show conditioning and stable learning rates."""
-    request = build_request(data, config, values)
     from pipeline.commands.scale import scale
+    from pipeline.experiment_file import build_request
 
-    return scale(request, context)
+    return scale(build_request(data, config, values), context)
 
 
-@command(settings(Settings, *FITTING, declared.SEARCH, declared.MACHINE), errands.figures)
+@command(settings(Settings, *FITTING, declared.SEARCH, declared.MACHINE), background.figures)
 @optional_data
 @config
 @source
@@ -141,14 +140,16 @@ def tune(
     **values: Any,
 ) -> Result:
     """Search for the learning rate."""
-    request = build_request(data, config, values)
     from pipeline.commands.tune import tune
+    from pipeline.experiment_file import build_request
 
-    return tune(request, source, context)
+    return tune(build_request(data, config, values), source, context)
 
 
 @command(
-    settings(Settings, *FITTING, declared.MACHINE, *REGISTERING), errands.exporter, errands.figures
+    settings(Settings, *FITTING, declared.MACHINE, *REGISTERING),
+    background.exporter,
+    background.figures,
 )
 @optional_data
 @config
@@ -161,13 +162,13 @@ def train(
     **values: Any,
 ) -> Result:
     """Train, correct and score a model, with no search."""
-    request = build_request(data, config, values)
     from pipeline.commands.run import run
+    from pipeline.experiment_file import build_request
 
-    return run(request, context, "train", source)
+    return run(build_request(data, config, values), context, "train", source)
 
 
-@command(settings(Settings, declared.READING, declared.RECORD), errands.figures)
+@command(settings(Settings, declared.READING, declared.RECORD), background.figures)
 @model
 @data
 def correct(context: Context, model: str, data: Path | str, **values: Any) -> Result:
@@ -178,7 +179,7 @@ def correct(context: Context, model: str, data: Path | str, **values: Any) -> Re
     return correct(model, data, chosen, context)
 
 
-@command(settings(Settings, declared.READING, "experiment"), errands.figures)
+@command(settings(Settings, declared.READING, "experiment"), background.figures)
 @model
 @data
 @click.option(
@@ -216,7 +217,7 @@ def register(
     return register(model, data, alias, chosen, context)
 
 
-@command(settings(Settings, declared.READING, "experiment"), errands.store)
+@command(settings(Settings, declared.READING, "experiment"), background.store)
 @model
 @data
 @click.option(

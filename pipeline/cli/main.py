@@ -5,17 +5,15 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import click
 
 from pipeline.cli.app import cli
 from pipeline.errors import PipelineError
+from pipeline.present.terminal import spell_in_any_encoding
 from pipeline.redaction import redact
 from pipeline.signals import STOPPING
-
-INSIST_SECONDS = 0.5
 
 
 class Stopped(BaseException):
@@ -25,6 +23,7 @@ class Stopped(BaseException):
 def main(arguments: list[str] | None = None) -> None:
     # The imports make millions of lasting objects, and searching them for cycles costs a second.
     gc.set_threshold(200_000, 50, 100)
+    spell_in_any_encoding()
     try:
         with _stoppable():
             status = invoke(arguments)
@@ -57,23 +56,9 @@ def invoke(arguments: list[str] | None) -> int:
 
 @contextmanager
 def _stoppable() -> Iterator[None]:
-    """A signal raises `Stopped`, again and again if it lands in code that swallows exceptions."""
-
     def stop(number: int, frame: Any) -> None:
-        if hasattr(signal, "setitimer"):
-            signal.signal(signal.SIGALRM, partial(insist, number))
-            signal.setitimer(signal.ITIMER_REAL, INSIST_SECONDS, INSIST_SECONDS)
         raise Stopped(number)
 
-    def insist(number: int, *_: Any) -> None:
-        if not _stop_behind(sys.exception()):
-            signal.raise_signal(number)
-
-    def report(lost: Any) -> None:
-        if not _stop_behind(lost.exc_value):
-            sys.__unraisablehook__(lost)
-
-    sys.unraisablehook = report
     try:
         for number in STOPPING:
             signal.signal(number, stop)
@@ -81,8 +66,6 @@ def _stoppable() -> Iterator[None]:
     finally:
         for number in STOPPING:  # all that is left is to exit
             signal.signal(number, signal.SIG_DFL)
-        if hasattr(signal, "setitimer"):
-            signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def _stop_behind(error: BaseException | None) -> Stopped | None:

@@ -1,27 +1,28 @@
-"""What a caller lends to a stage: a listener for progress, and a place to run errands."""
+"""What a caller lends to a command: a listener for progress, and a place for work in between."""
 
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
-Errand = Callable[[], Any]  # waits for its result
-
-
-def do_now(action: Callable[..., object], *arguments: Any) -> Errand:
-    result = action(*arguments)
-    return lambda: result
+from pipeline.commands.background import InThisProcess
+from pipeline.present.result import Result
 
 
 @dataclass(frozen=True)
 class Context:
-    progress: Callable[[str, float], None] = lambda label, done: None
-    errand: Callable[..., Errand] = do_now
-    seconds: dict[str, float] = field(default_factory=dict)
+    progress: Callable[[str, float], None] = lambda step, share_done: None
+    background: Executor = field(default_factory=InThisProcess)
+    started: float = field(default_factory=time.perf_counter)
+    seconds: dict[str, float] = field(default_factory=dict)  # by step
 
     @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
+    def timing(self, step: str) -> Iterator[None]:
         started = time.perf_counter()
         yield
-        self.seconds[stage] = self.seconds.get(stage, 0) + time.perf_counter() - started
+        self.seconds[step] = self.seconds.get(step, 0) + time.perf_counter() - started
+
+    def timed(self, result: Result) -> Result:
+        total = time.perf_counter() - self.started
+        return result + Result(seconds=self.seconds | {"total": total})

@@ -1,16 +1,18 @@
 """predict: stream a file through a model.
 
 Importing MLflow and torch takes longer than predicting most files. So all that touches the store
-is an errand, which can run beside this process, and each side imports only what it needs.
+can run in the background, and each side imports only what it needs.
 """
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from pipeline.commands.context import Context
-from pipeline.commands.result import Result
+from pipeline.present.result import Result
+from pipeline.present.text import count
 from pipeline.settings import Settings
+from pipeline.tracking.failures import StoreError
 from pipeline.tracking.location import Location, locate_model
 from pipeline.tracking.store import open_store
 
@@ -26,35 +28,34 @@ def predict(
     context: Context,
 ) -> Result:
     with context.timing("read"), TemporaryDirectory() as downloads:
-        locating = context.errand(locate_model, uri, Path(downloads))
+        locating = context.background.submit(locate_model, uri, Path(downloads))
         from pipeline.commands.streaming import stream_predictions
         from pipeline.tracking.package import load_model
 
-        location = locating()
+        location = locating.result()
         model = load_model(location.folder, uri)
     with context.timing("predict"):
         written = stream_predictions(model, coverage, data, output, settings, carry, stream)
     # The run comes after the work, so that a bad file leaves none.
     params = {"model_uri": uri, "data": Path(data).name, "output": output, "coverage": coverage}
-    experiment = settings.experiment or location.experiment
-    result = context.errand(_record, location, experiment, params, vars(written), context.seconds)()
-    result.rows = {"read": written.rows, "used": written.rows}
     where = f" to {output}" if output else ""
-    result.summary.verdict = f"Wrote {written.rows:,} prediction{'s' * (written.rows != 1)}{where}."
-    return result
+    result = Result(
+        verdict=f"Wrote {count(written.rows, 'prediction')}{where}.",
+        model_uri=location.uri,
+        params=params,
+        metrics=vars(written),
+        rows={"read": written.rows, "used": written.rows},
+    )
+    return context.background.submit(_record, result, location, settings.experiment).result()
 
 
-def _record(
-    location: Location,
-    experiment: str,
-    params: dict[str, Any],
-    metrics: dict[str, float],
-    seconds: dict[str, float],
-) -> Result:
-    from pipeline.commands.record import open_record
+def _record(result: Result, location: Location, experiment: str | None) -> Result:
+    """The predictions are written by now, so a store that takes no run is no failure."""
+    from pipeline.commands.recording import Heading, open_recording
 
-    context = Context(seconds=seconds)
-    with open_record(open_store(), experiment, "predict", location.subject, context) as record:
-        record.result.model_uri = location.uri
-        record.log(params, metrics)
-    return record.result
+    heading = Heading("predict", location.subject, experiment, location.experiment)
+    try:
+        with open_recording(open_store(), heading, Context()) as recording:
+            return recording.log(recording.opening + result) + recording.closing
+    except StoreError as error:
+        return result + Result(notes=[f"No run records this, since {error}"])

@@ -1,24 +1,26 @@
 """register: add a version, and move the alias `champion` only to a model that has earned it."""
 
+import shlex
+from dataclasses import replace
 from pathlib import Path
 
 from pipeline.commands.context import Context
-from pipeline.commands.hints import open_ui
-from pipeline.commands.models import Publisher, open_model, record_model
-from pipeline.commands.record import Record
-from pipeline.commands.result import Result
-from pipeline.commands.task import Task, known_truth
-from pipeline.commands.train import Fitted
+from pipeline.commands.recording import Recording, open_recording
+from pipeline.commands.stored import open_model
 from pipeline.errors import PipelineError
-from pipeline.evaluation.gate import Contender, Decision, Evidence, judge
-from pipeline.serving.model import Model
-from pipeline.settings import Generator, Settings
-from pipeline.tables.generator import fresh_truth
+from pipeline.evaluation.gate import Contender, Decision, Evidence, Registration, judge
+from pipeline.evaluation.truth import truth_table
+from pipeline.present.findings.registration import describe_registration, gate_fields
+from pipeline.present.next_commands import open_ui
+from pipeline.present.result import Result
+from pipeline.settings import Settings
+from pipeline.tables.generator import truth_of
 from pipeline.tables.reading.reader import read_for_model
-from pipeline.tables.table import Table
 from pipeline.tracking import registry
+from pipeline.tracking.failures import AwayError
 from pipeline.tracking.location import is_stored
 from pipeline.tracking.registry import CHAMPION
+from pipeline.tracking.store import open_store
 
 
 def register(
@@ -30,85 +32,68 @@ def register(
     if alias is not None:
         registry.check_alias(alias)
     with context.timing("read"):
-        opened, evidence = open_model(uri), Evidence()
+        stored, evidence = open_model(uri), Evidence()
         if data is not None:
-            table = read_for_model(data, opened.model.plan, settings)
-            evidence = Evidence(table, truth=truth_table(known_truth(data, table), opened.model))
-    with record_model(opened, "register", settings, context) as record:
-        record.log(
-            {"model_uri": uri, "data": evidence.table and evidence.table.name, "alias": alias}
-        )
-        record.result.model_uri = opened.uri
+            table = read_for_model(data, stored.model.plan, settings)
+            evidence = Evidence(
+                table, truth=truth_table(truth_of(data, table.target), stored.model)
+            )
+    store = open_store()
+    with open_recording(store, stored.heading("register", settings), context) as recording:
+        params = {"model_uri": uri, "data": evidence.table and evidence.table.name, "alias": alias}
+        result = recording.log(recording.opening + Result(params=params))
+        result += Result(model=stored.model, model_uri=stored.location.uri)
         if not is_stored(uri):
-            Publisher(record, opened.model, opened.seen).log({})
-        add_version(Contender(opened.model, opened.seen), evidence, settings, record, alias)
-        record.summary.verdict = record.summary.facts.pop("Registry")
-        record.summary.commands += open_ui(record.run.store)
-    return record.result
+            from pipeline.commands.publishing import publish  # which imports torch
 
-
-def register_fitted(task: Task, fitted: Fitted, record: Record) -> None:
-    if task.settings.name is not None:
-        truth = truth_table(task.truth, fitted.model)
-        evidence = Evidence(task.prepared.table, task.reference, truth, trained_on=True)
-        add_version(Contender(fitted.model, fitted.seen), evidence, task.settings, record)
-
-
-def truth_table(truth: Generator | None, model: Model) -> Table | None:
-    return read_for_model(fresh_truth(truth), model.plan, Settings()) if truth else None
+            result += publish(result, stored.seen, recording)
+        new = Contender(stored.model, stored.seen)
+        result += add_version(result, new, evidence, settings, recording, alias, leads=True)
+    return result + recording.closing + open_ui(store)
 
 
 def add_version(
-    new: Contender, evidence: Evidence, settings: Settings, record: Record, alias: str | None = None
-) -> None:
-    """Register the record's model as `settings.name`."""
-    store, name, result = record.run.store, settings.name, record.result
-    assert name and result.model_uri
-    with record.context.timing("register"):
+    result: Result,
+    new: Contender,
+    evidence: Evidence,
+    settings: Settings,
+    recording: Recording,
+    alias: str | None = None,
+    leads: bool = False,
+) -> Result:
+    """Register the result's logged model as `settings.name`. If it `leads`, it is the verdict."""
+    store, name, uri = recording.run.store, settings.name, result.model_uri
+    assert name and uri
+    with recording.context.timing("register"):
         while True:  # another job may crown a model while this one is being judged
             champion = registry.champion(store, name)
-            decision = _decide(new, champion, evidence, settings, alias)
+            if alias == CHAMPION or champion is None:
+                decision = Decision(True, "by_hand" if alias == CHAMPION else "first")
+            else:
+                decision = judge(new, _open_champion(champion, uri), evidence, settings)
             if registry.champion(store, name) == champion:
                 break
-        tags = {f"gate.{key}": value for key, value in vars(decision).items() if value is not None}
-        if champion:
-            tags["gate.champion_version"] = champion.number
-        description = record.summary.verdict
-        version = registry.add_version(store, name, result.model_uri, tags, description).number
+        gate = gate_fields(decision) | {"champion_version": champion and champion.number}
+        tags = {f"gate.{key}": value for key, value in gate.items() if value is not None}
+        version = registry.add_version(store, name, uri, tags, result.verdict).number
         for each in {alias, CHAMPION if decision.promoted else None}:
             if each:
                 registry.set_alias(store, name, each, version)
-        scores = {"gate_rmse": decision.rmse, "gate_champion_rmse": decision.champion_rmse}
-        record.log(
-            {"name": name},
-            {key: value for key, value in scores.items() if value is not None},
-            tags={"registered": f"models:/{name}/{version}", "promoted": decision.promoted},
-        )
-    result.version, result.promoted, result.reason = version, decision.promoted, decision.reason
-    result.champion_version = version if decision.promoted or not champion else champion.number
-    result.details["gate"] = vars(decision)
-    standing = "is the champion" if decision.promoted else "is added, and the champion stays"
-    if not decision.promoted:
-        standing += f" at version {result.champion_version}"
-    also = f' It has the alias "{alias}".' if alias not in (None, CHAMPION) else ""
-    record.summary.facts["Registry"] = (
-        f"models:/{name}/{version} {standing}: {decision.reason}{also}"
-    )
+        standing = champion.number if champion and not decision.promoted else version
+        found = describe_registration(Registration(name, version, alias, decision, standing), leads)
+        return recording.log(replace(found, model_uri=uri))
 
 
-def _decide(
-    new: Contender,
-    champion: registry.Version | None,
-    evidence: Evidence,
-    settings: Settings,
-    alias: str | None,
-) -> Decision:
-    if alias == CHAMPION:
-        return Decision(True, "it was set by hand, with --alias.")
-    if champion is None:
-        return Decision(True, "there was none before.")
+def _open_champion(champion: registry.Version, new_uri: str) -> Contender:
+    uri = champion.model_uri
     try:
-        opened = open_model(champion.model_uri)
+        stored = open_model(uri)
+    except AwayError:
+        raise
     except PipelineError as error:
-        return Decision(False, f"the champion cannot be loaded ({error}) Use --alias champion.")
-    return judge(new, Contender(opened.model, opened.seen), evidence, settings)
+        by_hand = ["pipeline", "register", new_uri, f"--name={champion.name}", "--alias=champion"]
+        raise PipelineError(
+            f"the champion, {uri}, cannot be loaded: {error} No version was added. To replace it "
+            f"with the new model, unjudged: {shlex.join(by_hand)}"
+        ) from None
+    return Contender(stored.model, stored.seen)

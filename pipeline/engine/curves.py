@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from pipeline.engine.job import Curve
+Curve = list[tuple[int, float]]  # (epoch, value)
 
 MOST_POINTS = 60
 

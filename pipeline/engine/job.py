@@ -6,13 +6,13 @@ from typing import Literal
 
 import numpy as np
 
+from pipeline.engine.curves import Curve
 from pipeline.engine.halving import Halving
 from pipeline.engine.losses import Loss
 from pipeline.engine.networks import Network, Weights
 from pipeline.engine.optimizers import Optimizer, Schedule
 from pipeline.engine.scalers import Scaler, TargetScale
 
-Curve = list[tuple[int, float]]  # (epoch, value)
 Ending = Literal["complete", "pruned", "diverged"]
 
 

@@ -5,13 +5,29 @@ from dataclasses import replace
 
 import numpy as np
 
+from pipeline.fitting.prepared import Prepared
+from pipeline.fitting.training import Trained
 from pipeline.serving.intervals import Intervals
+from pipeline.serving.model import Model
+from pipeline.tables.split import sample
 
 MOST_ROWS = 20_000  # enough for a model this small, and for any coverage up to 99.99%
 MOST_INPUTS = 8
 KNOTS = (0.01, 0.25, 0.5, 0.75, 0.99)
 RIDGE = 20.0  # in rows: a bend needs about this much evidence
 PARTS = 4
+
+
+def calibrate(prepared: Prepared, trained: Trained, model: Model) -> Model:
+    """The corrected model, with intervals from its out-of-fold residuals."""
+    some = sample(np.arange(len(trained.held_out)), MOST_ROWS)
+    rows = trained.held_out[some]
+    prediction = model.correction.apply(trained.held_out_prediction[some])
+    position, unit = model.interval_scale(prediction)
+    residual = trained.error_ratio * (prepared.target[rows] - prediction) / unit
+    # Within one block of time, inputs go with the error in ways that do not last beyond it.
+    inputs = prepared.matrix[rows, :0] if trained.resolved.given.time else prepared.matrix[rows]
+    return replace(model, intervals=fit_intervals(inputs, position, residual))
 
 
 def fit_intervals(matrix: np.ndarray, prediction: np.ndarray, residual: np.ndarray) -> Intervals:

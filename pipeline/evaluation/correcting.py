@@ -1,18 +1,21 @@
-"""Correcting a model's bias, and calibrating its intervals."""
+"""Correcting a model's bias."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.errors import DivergedError, PipelineError
-from pipeline.evaluation import calibration
+from pipeline.errors import PipelineError
 from pipeline.evaluation.bias import Bias, estimate_bias
 from pipeline.evaluation.scores import score
-from pipeline.fitting.prepared import Prepared
-from pipeline.fitting.training import Trained, predict_rows
-from pipeline.serving.correction import Correction
+from pipeline.fitting.predicting import predict_rows, require_finite
+from pipeline.serving.encoding import encode
 from pipeline.serving.model import Model
-from pipeline.tables.split import sample
+from pipeline.tables.table import Table
+
+if TYPE_CHECKING:  # these import torch, which judging a stored model does without
+    from pipeline.fitting.prepared import Prepared
+    from pipeline.fitting.training import Trained
 
 NOTABLE_TREND = 0.1  # of the model's RMSE
 
@@ -35,14 +38,10 @@ class Corrected:
     model: Model
     estimate: Estimate | None  # None where no rows could give one
 
-    @property
-    def correction(self) -> Correction:
-        return self.model.correction
 
-
-def correct_trained(prepared: Prepared, trained: Trained) -> Corrected:
-    """Correct on the table's own labels, and calibrate. Trusted rows come after this."""
-    settings, model = trained.settings, trained.model
+def correct_on_labels(prepared: "Prepared", trained: "Trained") -> Corrected:
+    """Remove the model's own bias against the table's labels. Trusted rows come after this."""
+    settings, model = trained.resolved.given, trained.model
     rows, prediction, source = trained.held_out, trained.held_out_prediction, "out-of-fold"
     if settings.correction == "train":
         rows, source = prepared.split.rows, "train"
@@ -52,31 +51,22 @@ def correct_trained(prepared: Prepared, trained: Trained) -> Corrected:
         return Corrected(model, None)
     # The mean residual would bring back the outliers that a robust loss ignored.
     applied = source == "train" or (settings.correction != "none" and settings.loss == "mse")
-    corrected = _correct(model, prepared.target[rows], prediction, source, applied)
-
-    some = sample(np.arange(len(trained.held_out)), calibration.MOST_ROWS)
-    rows = trained.held_out[some]
-    prediction = corrected.correction.apply(trained.held_out_prediction[some])
-    position, unit = corrected.model.interval_scale(prediction)
-    residual = trained.error_ratio * (prepared.target[rows] - prediction) / unit
-    # Within one block of time, inputs go with the error in ways that do not last beyond it.
-    inputs = prepared.matrix[rows, :0] if settings.time else prepared.matrix[rows]
-    fitted = calibration.fit_intervals(inputs, position, residual)
-    return replace(corrected, model=replace(corrected.model, intervals=fitted))
+    estimate = _estimate(model, prepared.target[rows], prediction, source, applied)
+    return Corrected(_applying(estimate, model), estimate)
 
 
-def correct_on_reference(model: Model, matrix: np.ndarray, actual: np.ndarray) -> Corrected:
+def correct_on_reference(model: Model, trusted: Table) -> Corrected:
     """The new correction replaces any that the model has."""
+    actual = trusted.frame[trusted.target].to_numpy()
     if model.log_target and actual.sum() <= 0:
         raise PipelineError(
             "the model has a log target, and these labels do not add up to more than 0. Check them."
         )
-    prediction = model.predict_encoded(matrix)
+    prediction = model.predict_encoded(encode(model.plan, trusted.frame))
     require_finite(prediction)
-    corrected = _correct(model, actual, model.uncorrected(prediction), "reference", applied=True)
-    assert corrected.estimate
-    before = score(actual, prediction).rmse
-    return replace(corrected, estimate=replace(corrected.estimate, rmse_before=before))
+    estimate = _estimate(model, actual, model.uncorrected(prediction), "reference", applied=True)
+    estimate = replace(estimate, rmse_before=score(actual, prediction).rmse)
+    return Corrected(_applying(estimate, model), estimate)
 
 
 def measure_bias(model: Model, actual: np.ndarray, prediction: np.ndarray) -> Bias:
@@ -87,21 +77,16 @@ def measure_bias(model: Model, actual: np.ndarray, prediction: np.ndarray) -> Bi
     return bias
 
 
-def require_finite(*predictions: np.ndarray) -> None:
-    if not all(np.isfinite(each).all() for each in predictions):
-        raise DivergedError(
-            "the model predicts NaN or infinity on some rows, so it was not kept. "
-            "Look for extreme values, or try --scaler standard and a lower --lr."
-        )
-
-
-def _correct(
+def _estimate(
     model: Model, actual: np.ndarray, uncorrected: np.ndarray, source: str, applied: bool
-) -> Corrected:
+) -> Estimate:
     bias = measure_bias(model, actual, uncorrected)
     before, after = (score(actual, each).rmse for each in (uncorrected, bias.left_out))
-    estimate = Estimate(source, len(actual), bias, model.log_target, applied, before, after)
-    if not applied:
-        return Corrected(model, estimate)
-    facts = {**model.facts, "correction": source}
-    return Corrected(replace(model, correction=bias.correction, facts=facts), estimate)
+    return Estimate(source, len(actual), bias, model.log_target, applied, before, after)
+
+
+def _applying(estimate: Estimate, model: Model) -> Model:
+    if not estimate.applied:
+        return model
+    facts = {**model.facts, "correction": estimate.source}
+    return replace(model, correction=estimate.bias.correction, facts=facts)

@@ -1,9 +1,6 @@
-"""What a trained model has learned: its coefficients, the inputs that matter, its fit by epoch."""
-
-from dataclasses import dataclass
+"""What a trained model has learned: the inputs that matter, and its fit by epoch."""
 
 import numpy as np
-import torch
 
 from pipeline.evaluation.scores import score
 from pipeline.fitting.prepared import Prepared
@@ -12,28 +9,6 @@ from pipeline.serving.model import Model
 from pipeline.tables.split import sample
 
 IMPORTANCE_ROWS = 30_000  # predicted, over all columns
-
-
-@dataclass(frozen=True)
-class Coefficients:
-    """In raw units; of the logarithm, for a log target."""
-
-    weights: dict[str, float]
-    intercept: float  # with the correction
-
-
-def coefficients(prepared: Prepared, trained: Trained, model: Model) -> Coefficients:
-    """Of a linear model. The mean of its members is linear too."""
-    scaler, target = trained.recipe.scaler, prepared.dataset.target_scale
-    members = [outcome.weights for outcome in trained.outcomes]
-    scaled = torch.stack([each["weight0"][:, 0] for each in members]).double().mean(0).numpy()
-    bias = np.mean([float(each.get("bias0", 0)) for each in members])
-    weights = scaled / scaler.scale * target.scale
-    intercept = bias * target.scale + target.centre - weights @ (scaler.shift + prepared.centres)
-    return Coefficients(
-        {prepared.features[n].name: float(weights[n]) for n in prepared.in_table_order},
-        float(intercept + model.correction.offset + np.log(model.correction.factor)),
-    )
 
 
 def importance(prepared: Prepared, model: Model, rows: np.ndarray) -> dict[str, float]:

@@ -1,13 +1,14 @@
 """Whether a new model should replace the champion."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from pipeline.errors import PipelineError
 from pipeline.evaluation.bias import left_out_residual
 from pipeline.evaluation.scores import rmse_gain
-from pipeline.fitting.training import predict_rows
+from pipeline.fitting.predicting import predict_rows
 from pipeline.serving.encoding import encode
 from pipeline.serving.model import Model
 from pipeline.settings import Settings
@@ -18,8 +19,18 @@ from pipeline.tables.table import Table
 
 FEWEST_ROWS = 5
 ROUNDING = 1e-5  # share of the RMSE by which copies of one model may differ
-ANY, TRUSTED = "rows", "trusted rows"
-SUPPLY = "`pipeline register MODEL --name NAME --data FILE`"
+
+Judges = Literal["table", "trusted", "truth"]  # which rows of the evidence
+Ground = Literal[
+    "first",
+    "by_hand",
+    "compared",
+    "other_target",
+    "other_split",
+    "no_record",
+    "unreadable",
+    "too_few",
+]
 
 
 @dataclass(frozen=True)
@@ -41,51 +52,54 @@ class Evidence:
 @dataclass(frozen=True)
 class Decision:
     promoted: bool
-    reason: str
+    ground: Ground
+    # For the new model, then the champion: its target, its split, or whether it has a record.
+    differing: tuple[object, ...] = ()
+    judges: Judges = "table"
+    rows: int | None = None
     rmse: float | None = None
     champion_rmse: float | None = None
     standard_error: float | None = None
-    rows: int | None = None
+    error: PipelineError | None = None  # why one of them cannot read the rows
+
+
+@dataclass(frozen=True)
+class Registration:
+    name: str
+    version: int
+    alias: str | None  # set by hand
+    decision: Decision
+    champion_version: int  # after the decision
 
 
 def judge(new: Contender, champion: Contender, evidence: Evidence, settings: Settings) -> Decision:
-    target, old_target = new.model.plan["target"], champion.model.plan["target"]
-    if target.strip().casefold() != old_target.strip().casefold():
-        return Decision(
-            False,
-            f'the champion predicts "{old_target}", not "{target}". Register under another '
-            "--name, or replace it with --alias champion.",
-        )
+    both = new, champion
+    targets = tuple(each.model.plan["target"] for each in both)
+    if len({target.strip().casefold() for target in targets}) > 1:
+        return Decision(False, "other_target", targets)
     if new.seen is None or champion.seen is None:
-        return Decision(
-            False,
-            f"there is no record of the rows that the {'champion' if new.seen else 'new model'} "
-            "has seen. Compare them with `pipeline evaluate`, then use --alias champion.",
-        )
+        return Decision(False, "no_record", tuple(each.seen is not None for each in both))
     try:
-        table, label = _judges(new, champion, evidence, settings)
+        table, judges = _judges(new, champion, evidence, settings)
         if table is None:
-            return _too_few(0, label)
-        if table is evidence.table and evidence.trained_on and (change := _resplit(new, champion)):
-            return Decision(False, change)
-        errors, old_errors = (_honest_errors(each, table, settings) for each in (new, champion))
+            return Decision(False, "too_few", judges=judges, rows=0)
+        # Under two kinds of split, one model has seen the groups or times that test the other.
+        splits = tuple(each.model.facts["split"] for each in both)
+        if judges == "table" and evidence.trained_on and len(set(map(str.casefold, splits))) > 1:
+            return Decision(False, "other_split", splits)
+        errors, old_errors = (_honest_errors(each, table, settings) for each in both)
     except PipelineError as error:
-        return Decision(False, f"the two cannot be scored on the same rows: {error}")
+        return Decision(False, "unreadable", error=error)
     fair = ~np.isnan(errors + old_errors)
     if (rows := int(fair.sum())) < FEWEST_ROWS:
-        return _too_few(rows, label)
+        return Decision(False, "too_few", judges=judges, rows=rows)
     groups = None
-    if settings.group and table is evidence.table:
+    if settings.group and judges == "table":
         groups = hash_rows(table.frame, [table.column(settings.group)])[fair]
     gain, standard_error = rmse_gain(errors[fair], old_errors[fair], groups)
     rmse = float(np.sqrt(np.mean(errors[fair] ** 2)))
     promoted = gain > max(standard_error, ROUNDING * rmse)
-    verdict = "lower" if promoted else "not lower"
-    reason = (
-        f"its RMSE of {rmse:.4g} is {verdict} than the champion's {rmse + gain:.4g} by more than "
-        f"the standard error ({standard_error:.2g}), on {rows:,} {label} that neither has seen."
-    )
-    return Decision(promoted, reason, rmse, rmse + gain, standard_error, rows)
+    return Decision(promoted, "compared", (), judges, rows, rmse, rmse + gain, standard_error)
 
 
 def overrules(contender: Contender, table: Table, settings: Settings, trained_on: bool) -> bool:
@@ -106,35 +120,14 @@ def overrules(contender: Contender, table: Table, settings: Settings, trained_on
 
 def _judges(
     new: Contender, champion: Contender, evidence: Evidence, settings: Settings
-) -> tuple[Table | None, str]:
-    """The rows that may judge, and what to call them."""
+) -> tuple[Table | None, Judges]:
     table, both = evidence.table, (new, champion)
     if evidence.trusted is None:
         if table is None and all(each.model.facts["correction"] != "reference" for each in both):
-            return None, ANY
+            return None, "table"
         if table and not any(overrules(c, table, settings, evidence.trained_on) for c in both):
-            return table, ANY
-    return (evidence.truth, "rows of the truth") if evidence.truth else (evidence.trusted, TRUSTED)
-
-
-def _resplit(new: Contender, champion: Contender) -> str | None:
-    """Under two kinds of split, one model has seen the groups or times that test the other."""
-    now, then = (each.model.facts["split"] for each in (new, champion))
-    if now.casefold() == then.casefold():
-        return None
-    return (
-        f"the champion was split {then} and this model {now}, so no rows of the table are fair to "
-        f"both. Split alike, or supply new rows with {SUPPLY}."
-    )
-
-
-def _too_few(rows: int, label: str) -> Decision:
-    need = f"comparing needs at least {FEWEST_ROWS} {label} that neither model has seen"
-    how = SUPPLY
-    if label == TRUSTED:
-        need = f"a correction on trusted rows overrules the table's labels, so {need}"
-        how = f"{SUPPLY}, or retrain with --reference FILE"
-    return Decision(False, f"{need}, and has {rows}. Supply them with {how}.", rows=rows)
+            return table, "table"
+    return (evidence.truth, "truth") if evidence.truth else (evidence.trusted, "trusted")
 
 
 def _honest_errors(contender: Contender, table: Table, settings: Settings) -> np.ndarray:

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.serving.model import Model
+
+COVERAGE = 0.9  # at which intervals are checked
+
 
 @dataclass(frozen=True)
 class Score:
@@ -14,11 +18,27 @@ class Score:
     mean_residual: float
 
 
+@dataclass(frozen=True)
+class Coverage:
+    share: float  # of the labels that the intervals hold
+    width: float  # their mean
+
+
 def score(actual: np.ndarray, prediction: np.ndarray) -> Score:
     residual = actual - prediction
     squared, variance = float(np.mean(residual**2)), float(actual.var())
     r2 = 1 - squared / variance if variance else math.nan
     return Score(math.sqrt(squared), float(np.abs(residual).mean()), r2, float(residual.mean()))
+
+
+def measure_coverage(
+    model: Model, matrix: np.ndarray, prediction: np.ndarray, actual: np.ndarray
+) -> Coverage | None:
+    if not model.intervals.supports(COVERAGE):
+        return None
+    lower, upper = model.bounds(matrix, prediction, COVERAGE)
+    held = (lower <= actual) & (actual <= upper)
+    return Coverage(float(held.mean()), float(np.mean(upper - lower)))
 
 
 def rmse_gain(

@@ -1,81 +1,89 @@
-"""Scoring a model on rows that it was not fitted to, beside two yardsticks."""
+"""Scoring a new model on rows that it was not fitted to, beside two yardsticks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from pipeline.evaluation.correcting import Corrected, require_finite
-from pipeline.evaluation.scores import Score, rmse_gain, score
+from pipeline.evaluation.drift import profile_inputs
+from pipeline.evaluation.scores import Coverage, Score, measure_coverage, rmse_gain, score
 from pipeline.fitting.least_squares import fit_least_squares
+from pipeline.fitting.predicting import predict_rows, require_finite
 from pipeline.fitting.prepared import Prepared
-from pipeline.fitting.training import Trained, predict_rows
+from pipeline.fitting.training import Trained
 from pipeline.serving.model import Model
+from pipeline.settings import Settings
 
-COVERAGE = 0.9
-MOST_INTERVAL_ROWS = 100_000
-
-
-@dataclass(frozen=True)
-class Coverage:
-    share: float  # of the labels that the 90% intervals hold
-    width: float  # their mean
+MOST_SCORED_ROWS = 100_000  # for the intervals' coverage, and for the truth
 
 
 @dataclass(frozen=True)
 class Scored:
+    model: Model  # which now knows its score and its inputs, to be compared with new rows later
     kind: Literal["test", "val", "train"]  # the best rows that the split has
     rows: np.ndarray
     prediction: np.ndarray
     own: Score
-    yardsticks: dict[str, Score]  # "least squares" and "the mean"
-    gains: dict[str, tuple[float, float]]  # in RMSE over each, with the standard error
+    uncorrected: Score
+    validation: Score | None  # of the out-of-fold predictions
     coverage: Coverage | None
 
 
-def score_trained(prepared: Prepared, trained: Trained, corrected: Corrected) -> Scored:
-    split, model = prepared.split, corrected.model
-    matrix, target = prepared.matrix, prepared.target
+@dataclass(frozen=True)
+class Yardstick:
+    score: Score
+    gain: float  # by how much the model's RMSE is lower
+    standard_error: float  # of the gain
+
+
+def score_model(prepared: Prepared, trained: Trained, model: Model) -> Scored:
+    split, matrix, target = prepared.split, prepared.matrix, prepared.target
+    out_of_fold = model.correction.apply(trained.held_out_prediction)
+    validation = score(target[trained.held_out], out_of_fold) if len(out_of_fold) else None
     kind: Literal["test", "val", "train"]
-    if len(split.test) or len(trained.held_out) == 0:
+    if len(split.test) or validation is None:
         kind, rows = ("test", split.test) if len(split.test) else ("train", split.rows)
         prediction = predict_rows(model, matrix, rows)
-        line = prepared.least_squares.predict(matrix, rows)
-        mean = np.full(len(rows), target[split.rows].mean())
     else:
-        kind, rows = "val", trained.held_out
-        prediction = corrected.correction.apply(trained.held_out_prediction)
+        kind, rows, prediction = "val", trained.held_out, out_of_fold
+    require_finite(prediction)
+    actual, coverage = target[rows], None
+    if kind == "test":
+        few = slice(None, None, len(rows) // MOST_SCORED_ROWS + 1)
+        coverage = measure_coverage(model, matrix[rows[few]], prediction[few], actual[few])
+    own, uncorrected = score(actual, prediction), score(actual, model.uncorrected(prediction))
+    facts = {
+        "profile": profile_inputs(matrix, split.rows, prepared.features),
+        "split": _split_kind(prepared, trained.resolved.given),
+        **({} if kind == "train" else {"expected_rmse": own.rmse}),
+    }
+    model = replace(model, facts=model.facts | facts)
+    return Scored(model, kind, rows, prediction, own, uncorrected, validation, coverage)
+
+
+def yardsticks(prepared: Prepared, scored: Scored, grouped: bool) -> dict[str, Yardstick]:
+    """Least squares and the mean, fitted and scored on the same rows as the model."""
+    split, matrix, target, rows = prepared.split, prepared.matrix, prepared.target, scored.rows
+    if scored.kind == "val":
         line, mean = np.empty((2, len(rows)))
         for fitted, held in split.folds:
             places = rows.searchsorted(held)
             line[places] = fit_least_squares(matrix, target, fitted).predict(matrix, held)
             mean[places] = target[fitted].mean()
-    require_finite(prediction)
-    actual, rivals = target[rows], {"least squares": line, "the mean": mean}
-    groups = split.units[rows] if trained.settings.group else None
-    coverage = None
-    if kind == "test":
-        few = slice(None, None, len(rows) // MOST_INTERVAL_ROWS + 1)
-        coverage = measure_coverage(model, matrix[rows[few]], prediction[few], actual[few])
-    return Scored(
-        kind,
-        rows,
-        prediction,
-        score(actual, prediction),
-        {name: score(actual, each) for name, each in rivals.items()},
-        {
-            name: rmse_gain(actual - prediction, actual - each, groups)
-            for name, each in rivals.items()
-        },
-        coverage,
-    )
+    else:
+        line = prepared.least_squares.predict(matrix, rows)
+        mean = np.full(len(rows), target[split.rows].mean())
+    actual, groups = target[rows], split.units[rows] if grouped else None
+    errors = actual - scored.prediction
+    return {
+        name: Yardstick(score(actual, rival), *rmse_gain(errors, actual - rival, groups))
+        for name, rival in (("least_squares", line), ("mean", mean))
+    }
 
 
-def measure_coverage(
-    model: Model, matrix: np.ndarray, prediction: np.ndarray, actual: np.ndarray
-) -> Coverage | None:
-    if not model.intervals.supports(COVERAGE):
-        return None
-    lower, upper = model.bounds(matrix, prediction, COVERAGE)
-    held = (lower <= actual) & (actual <= upper)
-    return Coverage(float(held.mean()), float(np.mean(upper - lower)))
+def _split_kind(prepared: Prepared, settings: Settings) -> str:
+    """As a model stores it, for the gate to compare."""
+    for kind in ("group", "time"):
+        if name := getattr(settings, kind):
+            return f'by --{kind} "{prepared.table.column(name)}"'
+    return "by rows"

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from pipeline.engine.scalers import RECIPE_SCALER, conditioning
+from pipeline.engine.scalers import RECIPE_SCALER
 from pipeline.fitting.prepared import Prepared
 from pipeline.serving.model import Model
-from pipeline.settings import Settings
+from pipeline.settings import Resolved, Settings
 
 LOPSIDED = 30  # a ratio of sizes past which no one rate suits every weight
 
 
-def cure(prepared: Prepared, settings: Settings, diverged: bool) -> str:
-    """One sentence, for resolved settings."""
-    assert settings.scaler
-    scaler, sample = prepared.scaler(settings.scaler), prepared.matrix[prepared.sample]
+def cure(prepared: Prepared, resolved: Resolved, diverged: bool) -> str:
+    """One sentence."""
+    settings = resolved.given
+    scaler, sample = prepared.scaler(resolved.scaler), prepared.matrix[prepared.sample]
     numeric = [number for number, each in enumerate(prepared.features) if each.numeric]
-    if numeric and settings.scaler not in ("standard", RECIPE_SCALER):
+    if numeric and resolved.scaler not in ("standard", RECIPE_SCALER):
         x = (sample[:, numeric] - scaler.shift[numeric]) / scaler.scale[numeric]
         if cause := _lopsided(x, [prepared.features[number].name for number in numeric]):
             return f"{cause}: try --scaler standard."
@@ -24,28 +24,26 @@ def cure(prepared: Prepared, settings: Settings, diverged: bool) -> str:
         return f'"{prepared.table.target}" has values near {_round(size)}: try --scale-target.'
     if not diverged:
         return "Try more --epochs, or leave out --lr and let `pipeline run` search for it."
-    if settings.optimizer == "sgd" and settings.reduction == "sum":
+    if resolved.optimizer == "sgd" and settings.reduction == "sum":
         return "A summed loss multiplies the rate by the batch's rows: try --reduction mean."
-    stable = conditioning(sample, scaler, settings.bias).stable_rate
-    if settings.optimizer == "sgd" and settings.lr and settings.lr > stable:
+    stable = prepared.conditioning(resolved.scaler, settings.bias).stable_rate
+    if resolved.optimizer == "sgd" and resolved.lr > stable:
         return f"Gradient descent is stable on these inputs up to {stable:.2g}: try a lower --lr."
-    return f"The learning rate of {settings.lr:.3g} is too high: try a lower --lr."
+    return f"The learning rate of {resolved.lr:.3g} is too high: try a lower --lr."
 
 
-def stall(prepared: Prepared, settings: Settings, model: Model) -> str | None:
-    """A note, if the model fits its own rows clearly worse than a line would fit new ones."""
+def has_stalled(prepared: Prepared, settings: Settings, model: Model) -> bool:
+    """Whether the model fits its own rows clearly worse than a line would fit new ones."""
     rows, inputs = len(prepared.split.rows), len(prepared.features)
     same_aim = settings.loss == "mse" and settings.target_transform == "none" and settings.bias
     if not same_aim or settings.tolerance is not None or rows <= inputs + 1:
-        return None
+        return False
     sample = prepared.sample
     actual = prepared.target[sample]
     own = np.mean((actual - model.predict_encoded(prepared.matrix[sample])) ** 2)
     line = np.mean((actual - prepared.least_squares.predict(prepared.matrix, sample)) ** 2)
     expected = line * (rows + inputs + 1) / (rows - inputs - 1)
-    if own < max(1.2 * expected, expected + 0.02 * actual.var()):
-        return None
-    return f"Training stalled well short of least squares. {cure(prepared, settings, False)}"
+    return bool(own >= max(1.2 * expected, expected + 0.02 * actual.var()))
 
 
 def _lopsided(x: np.ndarray, names: list[str]) -> str | None:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.engine.job import Dataset
-from pipeline.engine.scalers import Scaler, fit_scaler, fit_target_scale
+from pipeline.engine.scalers import Conditioning, Scaler, conditioning, fit_scaler, fit_target_scale
 from pipeline.errors import PipelineError
 from pipeline.fitting.least_squares import Line, fit_least_squares
 from pipeline.serving.encoding import Feature, encode, features
@@ -32,6 +32,7 @@ class Prepared:
     target: np.ndarray  # (row,), in its own units
     dataset: Dataset
     scalers: dict[str, Scaler] = field(default_factory=dict)  # by name, as they are fitted
+    _conditionings: dict[tuple[str, bool], Conditioning] = field(default_factory=dict, init=False)
 
     @property
     def centres(self) -> np.ndarray:
@@ -58,6 +59,12 @@ class Prepared:
             fitted = fit_scaler(name, self.matrix, self.split.rows, self.centres, numeric)
             self.scalers[name] = fitted
         return self.scalers[name]
+
+    def conditioning(self, scaler: str, bias: bool) -> Conditioning:
+        if (scaler, bias) not in self._conditionings:
+            found = conditioning(self.matrix[self.sample], self.scaler(scaler), bias)
+            self._conditionings[scaler, bias] = found
+        return self._conditionings[scaler, bias]
 
 
 def prepare(table: Table, settings: Settings) -> Prepared:

@@ -9,31 +9,29 @@ from pipeline.engine.dispatch import Progress
 from pipeline.engine.ensemble import Ensemble
 from pipeline.engine.job import Job, Member, Outcome, Recipe
 from pipeline.engine.networks import Weights
-from pipeline.engine.tabular_network import Tabular
 from pipeline.engine.workers import Workers
 from pipeline.errors import DivergedError
-from pipeline.evaluation.drift import profile_inputs
-from pipeline.fitting import defaults
 from pipeline.fitting.diagnosis import cure
-from pipeline.fitting.ensembling import damped, paired_rows, settle, without_paired
+from pipeline.fitting.kind import Finished, Kind
+from pipeline.fitting.predicting import predict_rows
 from pipeline.fitting.prepared import Prepared
-from pipeline.fitting.recipes import build_member, build_recipe, given_weights
-from pipeline.search.space import Values
-from pipeline.search.tuning import with_values
+from pipeline.fitting.ranges import Values
+from pipeline.fitting.recipes import build_member, build_recipe
+from pipeline.fitting.resolving import resolve
 from pipeline.serving.intervals import Intervals
 from pipeline.serving.model import Model
 from pipeline.serving.runtimes import TorchNetwork
-from pipeline.settings import Settings
+from pipeline.settings import Resolved, Settings
 from pipeline.tables.split import NO_ROWS, Fold
 
 RETRIES = 3  # each at half the rate
 VALIDATING_MEMBERS = 2  # under --time
-ROWS_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
 class Trained:
-    settings: Settings  # resolved
+    resolved: Resolved
+    device: str
     recipe: Recipe
     members: list[Member]
     outcomes: list[Outcome]
@@ -41,34 +39,35 @@ class Trained:
     model: Model  # uncorrected, and without intervals
     held_out: np.ndarray  # rows that some member was not fitted to, ascending
     held_out_prediction: np.ndarray  # by those members
-    error_ratio: float = 1.0  # the whole ensemble's error over theirs, where that was measured
+    error_ratio: float  # the whole ensemble's error over theirs; 1 where that was not measured
 
 
 class TrainingDiverged(DivergedError):
-    def __init__(self, message: str, settings: Settings, outcome: Outcome) -> None:
+    def __init__(self, message: str, resolved: Resolved, outcome: Outcome) -> None:
         super().__init__(message)
-        self.settings, self.outcome = settings, outcome
+        self.resolved, self.outcome = resolved, outcome
 
 
 def train_model(
-    prepared: Prepared,
+    kind: Kind,
     settings: Settings,
+    prepared: Prepared,
     values: Values,
     workers: Workers,
-    progress: Progress = lambda done: None,
+    progress: Progress,
 ) -> Trained:
     """`values` are a search's. A rate that the user did not give is lowered if it diverges."""
-    resolved = defaults.unsearched(with_values(settings, values, prepared), prepared)
+    resolved = resolve(kind, settings, prepared, values)
     for _ in range(RETRIES if settings.lr is None else 0):
         try:
-            return _train(prepared, resolved, workers, progress)
+            return _train(kind, resolved, prepared, workers, progress)
         except TrainingDiverged:
-            assert resolved.lr
             resolved = replace(resolved, lr=resolved.lr / 2)
-    return _train(prepared, resolved, workers, progress)
+    return _train(kind, resolved, prepared, workers, progress)
 
 
 def assemble(prepared: Prepared, recipe: Recipe, members: list[tuple[int, Weights]]) -> Model:
+    """An uncorrected model, from each member's seed and weights."""
     scale = prepared.dataset.target_scale
     facts = {"target_transform": "log" if scale.log else "none", "correction": "none"}
     no_intervals = Intervals(0.0, [], [], [], [])
@@ -76,69 +75,75 @@ def assemble(prepared: Prepared, recipe: Recipe, members: list[tuple[int, Weight
     return Model(prepared.columns.plan, network, no_intervals, facts)
 
 
-def predict_rows(model: Model, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """A block at a time, so that the rows are never all copied."""
-    blocks = np.split(rows, range(ROWS_AT_ONCE, len(rows), ROWS_AT_ONCE))
-    return np.concatenate([model.predict_encoded(matrix[block]) for block in blocks])
+def untrained_model(kind: Kind, settings: Settings, prepared: Prepared) -> Model:
+    recipe = build_recipe(kind, resolve(kind, settings, prepared, {}), prepared)
+    return assemble(prepared, recipe, [(0, recipe.network.initial(0, 1.0))])
 
 
-def _train(prepared: Prepared, settings: Settings, workers: Workers, progress: Progress) -> Trained:
-    split, recipe = prepared.split, build_recipe(settings, prepared)
+def _train(
+    kind: Kind, resolved: Resolved, prepared: Prepared, workers: Workers, progress: Progress
+) -> Trained:
+    """One member a fold. Under --time these only validate, and others are fitted to all rows."""
+    settings, split = resolved.given, prepared.split
+    recipe = build_recipe(kind, resolved, prepared)
 
     def run(members: list[Member], start: float, share: float) -> list[Outcome]:
         job = Job(recipe, members, snapshots=len(prepared.features) == 1)
-        outcomes = _run(job, workers, lambda done: progress(start + share * done))
+        outcomes = _deal(job, workers, lambda done: progress(start + share * done))
         for outcome in outcomes:
             if outcome.ending == "diverged":
-                advice = cure(prepared, settings, diverged=True)
-                raise TrainingDiverged(f"training diverged. {advice}", settings, outcome)
+                advice = cure(prepared, resolved, diverged=True)
+                raise TrainingDiverged(f"training diverged. {advice}", resolved, outcome)
         return outcomes
 
     refits = bool(settings.time and len(split.search.validation))
-    folds = split.folds * (min(settings.folds, VALIDATING_MEMBERS) if refits else 1)
-    network, paired = recipe.network, [NO_ROWS] * len(folds)
-    if isinstance(network, Tabular) and not refits:
-        paired = paired_rows(folds, split.units)
-        folds = without_paired(folds, paired)
+    copies = min(settings.folds, VALIDATING_MEMBERS) if refits else 1
+    folds = kind.member_folds(prepared, split.folds * copies)
     members = validating = [
-        build_member(settings, fold, given_weights(recipe, prepared, fold), number)
+        build_member(resolved, fold, kind.prefit(recipe, prepared, fold), number)
         for number, fold in enumerate(folds)
     ]
     first_share = len(folds) / (len(folds) + refits * settings.folds)
-    outcomes = validated = run(members, 0, first_share)
+    validated, refitted = run(validating, 0, first_share), []
     if refits:
-        last_epoch = max(outcome.epoch for outcome in validated)
-        whole = Fold(split.rows, NO_ROWS)
-        given = given_weights(recipe, prepared, whole)
+        whole, last_epoch = Fold(split.rows, NO_ROWS), max(each.epoch for each in validated)
+        prefitted = kind.prefit(recipe, prepared, whole)
         members = [
-            replace(build_member(settings, whole, given, number), last_epoch=last_epoch)
+            replace(build_member(resolved, whole, prefitted, number), last_epoch=last_epoch)
             for number in range(settings.folds)
         ]
-        outcomes = run(members, first_share, 1 - first_share)
-
-    error_ratio = 1.0
-    if isinstance(network, Tabular) and len(folds[0].validation):
-        settled = settle(prepared, recipe, folds, paired, validated)
-        validated, error_ratio = settled.outcomes, settled.error_ratio
-        outcomes = damped(network, outcomes, settled.share) if refits else validated
-
-    total, count = np.zeros(len(prepared.target)), np.zeros(len(prepared.target), dtype=np.uint8)
-    for member, outcome in zip(validating, validated, strict=True):
-        alone = assemble(prepared, recipe, [(member.seed, outcome.weights)])
-        total[member.validation] += predict_rows(alone, prepared.matrix, member.validation)
-        count[member.validation] += 1
-    held_out = np.flatnonzero(count)
+        refitted = run(members, first_share, 1 - first_share)
+    finished = kind.finish(prepared, recipe, folds, Finished(validated, refitted))
+    outcomes = finished.refitted or finished.validated
     kept = [(member.seed, each.weights) for member, each in zip(members, outcomes, strict=True)]
-    model = assemble(prepared, recipe, kept)
-    model.facts["profile"] = profile_inputs(prepared.matrix, split.rows, prepared.features)
-    prediction = total[held_out] / count[held_out]
     return Trained(
-        settings, recipe, members, outcomes, validated, model, held_out, prediction, error_ratio
+        resolved,
+        workers.device,
+        recipe,
+        members,
+        outcomes,
+        finished.validated,
+        assemble(prepared, recipe, kept),
+        *_out_of_fold(prepared, recipe, validating, finished.validated),
+        finished.error_ratio,
     )
 
 
-def _run(job: Job, workers: Workers, progress: Progress) -> list[Outcome]:
-    """Deal the members among the workers."""
+def _out_of_fold(
+    prepared: Prepared, recipe: Recipe, members: list[Member], outcomes: list[Outcome]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that some member validated on, and the mean of those members' predictions."""
+    total, count = np.zeros(len(prepared.target)), np.zeros(len(prepared.target), dtype=np.uint8)
+    for member, outcome in zip(members, outcomes, strict=True):
+        alone = assemble(prepared, recipe, [(member.seed, outcome.weights)])
+        total[member.validation] += predict_rows(alone, prepared.matrix, member.validation)
+        count[member.validation] += 1
+    rows = np.flatnonzero(count)
+    return rows, total[rows] / count[rows]
+
+
+def _deal(job: Job, workers: Workers, progress: Progress) -> list[Outcome]:
+    """Share the members out among the workers."""
     count = len(job.members)
     shares = np.array_split(range(count), min(workers.slots, count))
     waiting = [workers.submit(replace(job, members=[job.members[n] for n in s])) for s in shares]

@@ -5,40 +5,79 @@ from base64 import b64encode
 from functools import cache
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from pipeline.present.content import Content
-from pipeline.present.figures.plots import TrialRow
+from pipeline.present.figures.plots import Plots, TrialRow
 from pipeline.present.text import number, show
 
+if TYPE_CHECKING:
+    from pipeline.present.result import Result
 
-def write_figures(content: Content, folder: Path) -> None:
+HEADLINE_METRICS = ("test_rmse", "test_mae", "test_r2", "val_rmse", "truth_rmse", "trusted_rmse")
+
+
+def write_figures(plots: Plots, folder: Path) -> None:
     """Only the process that runs this imports Matplotlib, and it needs neither torch nor MLflow."""
     from pipeline.present.figures.drawing import draw_figures
 
-    draw_figures(content, folder)
+    draw_figures(plots, folder)
 
 
-def write_report(content: Content, folder: Path) -> None:
+def write_report(result: "Result", plots: Plots, folder: Path) -> None:
     """Write `folder / "report.html"`, embedding the figures that are in `folder / "figures"`."""
     figures = {
         path.name: f"data:image/{path.suffix[1:]};base64,{b64encode(path.read_bytes()).decode()}"
         for path in folder.glob("figures/*")
         if path.suffix in (".png", ".gif")
     }
-    page = _templates().get_template("report.html").render(vars(content), figures=figures)
+    page = _templates().get_template("report.html")
+    html = page.render(
+        vars(result) | {"target": plots.target, "search": plots.search},
+        figures=figures,
+        facts={label: fact for label, fact in result.facts.items() if label not in result.sections},
+        columns=result.files.get("columns.json"),
+        importance=result.files.get("importance.json"),
+        coefficients=result.files.get("coefficients.json"),
+        settings={name: _without_folder(value) for name, value in result.params.items()},
+        load_code=_load_code(result),
+    )
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
+    (folder / "report.html").write_text(html, encoding="utf-8", errors="replace")
 
 
-def render_summary(
-    title: str, verdict: str, facts: dict[str, str], metrics: dict[str, float]
-) -> str:
+def render_summary(result: "Result") -> str:
     """A fragment that takes its font and colours from the notebook around it."""
+    notes = {"Notes": " ".join(result.notes)} if result.notes else {}
+    metrics = {name: result.metrics[name] for name in HEADLINE_METRICS if name in result.metrics}
     template = _templates().get_template("summary.html")
-    return template.render(title=title, verdict=verdict, facts=facts, metrics=metrics)
+    return template.render(vars(result), facts=result.facts | notes, metrics=metrics)
+
+
+def _without_folder(value: Any) -> Any:
+    """A report is passed around, so of a path on this machine it shows the last name alone."""
+    scheme, _, path = str(value).rpartition(":///")
+    if not Path(path).is_absolute() and not scheme:
+        return value
+    return f"{scheme}:///" * bool(scheme) + Path(path).name
+
+
+def _load_code(result: "Result") -> str:
+    if result.model_uri is None:
+        return ""
+    store = _without_folder(result.tracking_uri)
+    where = "" if store == result.tracking_uri else "  # from the folder that holds it"
+    lines = [
+        "import mlflow\nimport pandas as pd\n",
+        f"mlflow.set_tracking_uri({store!r}){where}",
+        f"model = mlflow.pyfunc.load_model({_without_folder(result.best_uri)!r})",
+        'rows = pd.read_csv("new.csv")',
+        "model.predict(rows)",
+    ]
+    if result.model and result.model.intervals.supports(0.9):
+        lines.append('model.predict(rows, params={"coverage": 0.9})  # prediction, lower, upper')
+    return "\n".join(lines)
 
 
 @cache

@@ -7,6 +7,7 @@ from typing import Any
 from unicodedata import east_asian_width
 
 MISSING = "–"
+MOST_NAMED = 8
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -37,6 +38,19 @@ def show(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(show, value)) or MISSING
     return str(value)
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def listing(items: list[str]) -> str:
+    more = len(items) - MOST_NAMED
+    return ", ".join(items[:MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def sentence(phrase: str) -> str:
+    return f"{phrase[0].upper()}{phrase[1:]}."
 
 
 def width(text: str) -> int:

@@ -2,42 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-Values = dict[str, Any]
+from pipeline.fitting.ranges import Choice, Range, Values
 
 REACH = 0.5  # how far past an edge one wave goes, in lengths of the range
-
-
-@dataclass(frozen=True)
-class Range:
-    low: float
-    high: float
-    log: bool = True
-    whole: bool = False
-    extends: bool = False  # a range of ours is a guess; the user's is a limit
-
-    def at(self, place: float) -> float:
-        """0 is the low end and 1 the high."""
-        low, high = self.low, self.high
-        value = low * (high / low) ** place if self.log else low + (high - low) * place
-        return round(value) if self.whole else float(f"{value:.6g}")
-
-    def place(self, value: float) -> float:
-        if self.log:
-            return math.log(value / self.low) / math.log(self.high / self.low)
-        return (value - self.low) / (self.high - self.low)
-
-
-@dataclass(frozen=True)
-class Choice:
-    options: tuple[str, ...]
-
-    def at(self, place: float) -> str:
-        return self.options[int(place * len(self.options))]
 
 
 # In order: a range may depend on the values before it, as the rate's does on the optimizer.

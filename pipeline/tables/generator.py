@@ -146,6 +146,15 @@ def write_generated(generator: Generator, generated: Generated, folder: Path) ->
     return files
 
 
+def truth_of(data: object, target: str) -> Generator | None:
+    """What made the labels of a table that was read from `data`, if they are generated."""
+    if target != TARGET:
+        return None
+    if isinstance(data, Path):
+        return generator_of(data)
+    return data if isinstance(data, Generator) else None
+
+
 def generator_of(path: Path) -> Generator | None:
     """What made the file, provided that it is still as it was written."""
     manifest = _manifest(path)

@@ -1,9 +1,8 @@
-import numpy as np
 import pytest
 
-from pipeline.commands.wording import verdict
 from pipeline.evaluation.scores import Score
-from pipeline.evaluation.scoring import Scored
+from pipeline.evaluation.scoring import Yardstick
+from pipeline.present.findings.accuracy import verdict
 
 
 @pytest.mark.parametrize(
@@ -17,10 +16,9 @@ from pipeline.evaluation.scoring import Scored
     ],
 )
 def test_the_verdict_tells_a_small_gap_from_an_uncertain_one(rmse, standard_error, standing):
-    rivals = {"least squares": 10, "the mean": 100}
-    yardsticks = {name: Score(each, 0, 0, 0) for name, each in rivals.items()}
-    gains = {name: (each - rmse, standard_error) for name, each in rivals.items()}
-    scored = Scored(
-        "test", np.arange(50), np.zeros(50), Score(rmse, 0, 0, 0), yardsticks, gains, None
-    )
-    assert f": {standing} least squares (10)" in verdict(scored, "50 test rows")
+    yardsticks = {
+        name: Yardstick(Score(each, 0, 0, 0), each - rmse, standard_error)
+        for name, each in {"least_squares": 10, "mean": 100}.items()
+    }
+    said = verdict(Score(rmse, 0, 0, 0), yardsticks, 50, "50 test rows")
+    assert f": {standing} least squares (10)" in said

@@ -4,9 +4,9 @@ import pytest
 
 from pipeline.evaluation.bias import estimate_bias
 from pipeline.evaluation.correcting import correct_on_reference
-from pipeline.serving.encoding import encode
-from pipeline.settings import Generator
+from pipeline.settings import Generator, Settings
 from pipeline.tables.generator import generate
+from pipeline.tables.reading.reader import read_for_model
 from tests.samples import QUICK, fit, line
 
 GRID = pd.DataFrame({"x": np.linspace(0, 1, 21)})
@@ -16,7 +16,7 @@ UNCONVERGED = {**QUICK, "lr": 0.01, "epochs": 3, "scale_target": False, "initial
 
 
 def on_reference(model, frame):
-    return correct_on_reference(model, encode(model.plan, frame), frame["y"].to_numpy())
+    return correct_on_reference(model, read_for_model(frame, model.plan, Settings()))
 
 
 def test_the_estimate_matches_a_hand_calculation():
@@ -30,21 +30,21 @@ def test_the_estimate_matches_a_hand_calculation():
 
 @pytest.mark.parametrize("mode", [None, "out-of-fold", "train"])
 def test_the_models_own_bias_is_removed_on_the_test_rows(mode):
-    corrected, scored = fit(line(1000), **UNCONVERGED, correction=mode)
+    corrected = fit(line(1000), **UNCONVERGED, correction=mode)
     assert corrected.estimate.source == (mode or "out-of-fold")
-    assert corrected.model.correction.offset > 5 and abs(scored.own.mean_residual) < 0.15
+    assert corrected.model.correction.offset > 5 and abs(corrected.scored.own.mean_residual) < 0.15
 
 
 def test_none_measures_the_bias_and_leaves_it():
-    corrected, scored = fit(line(1000), **UNCONVERGED, correction="none")
+    corrected = fit(line(1000), **UNCONVERGED, correction="none")
     assert corrected.model.correction.offset == 0
     assert corrected.estimate.bias.correction.offset == pytest.approx(
-        scored.own.mean_residual, 0.05
+        corrected.scored.own.mean_residual, 0.05
     )
 
 
 def test_a_bias_in_the_labels_takes_trusted_rows_and_a_new_correction_replaces_the_old():
-    own = fit(line(2000, offset=4), **QUICK)[0].model
+    own = fit(line(2000, offset=4), **QUICK).model
     np.testing.assert_allclose(own.predict(GRID), TRUTH + 4, atol=0.03)
     wrong = on_reference(own, line(5, seed=1, noise=0, offset=100)).model
     right = on_reference(wrong, line(1, seed=2, noise=0)).model
@@ -55,7 +55,7 @@ def test_a_bias_in_the_labels_takes_trusted_rows_and_a_new_correction_replaces_t
 
 
 def test_a_trend_in_the_residuals_is_found_only_where_there_is_one():
-    model, fresh = fit(line(2000), **QUICK)[0].model, line(50, seed=1)
+    model, fresh = fit(line(2000), **QUICK).model, line(50, seed=1)
     assert on_reference(model, fresh).estimate.bias.slope == 0
     steeper = fresh.assign(y=1.5 * fresh["y"])
     assert on_reference(model, steeper).estimate.bias.slope == pytest.approx(0.5, abs=0.1)
@@ -63,7 +63,7 @@ def test_a_trend_in_the_residuals_is_found_only_where_there_is_one():
 
 def test_a_log_target_is_undone_with_the_factor_that_theory_gives():
     frame = line(20_000, noise=0.5)
-    model = fit(frame.assign(y=np.exp(frame["y"])), **QUICK, target_transform="log")[0].model
+    model = fit(frame.assign(y=np.exp(frame["y"])), **QUICK, target_transform="log").model
     lognormal_mean = np.exp(0.5**2 / 2)
     assert (model.correction.factor, model.correction.offset) == pytest.approx(
         (lognormal_mean, 0), abs=0.02
@@ -77,7 +77,7 @@ def test_a_log_targets_intervals_are_relative_at_both_ends():
         return frame.assign(y=np.exp(3 * frame["y"]))
 
     fresh = wide(1)
-    bounds = fit(wide(0), **QUICK, target_transform="log")[0].model.predict(fresh, 0.9)
+    bounds = fit(wide(0), **QUICK, target_transform="log").model.predict(fresh, 0.9)
     held = fresh["y"].between(bounds["lower"], bounds["upper"])
     ends = [held[fresh["x"] < 0.05].mean(), held[fresh["x"] > 0.95].mean()]
     assert ends == pytest.approx([0.9, 0.9], abs=0.06)
@@ -86,15 +86,15 @@ def test_a_log_targets_intervals_are_relative_at_both_ends():
 @pytest.mark.parametrize("model", ["linear", "tabular"])
 def test_huber_with_defaults_recovers_the_line_under_one_sided_outliers(model):
     data = generate(Generator(rows=1000, outliers=0.1, outlier_size=10)).data
-    robust = fit(data, model=model, loss="huber")[0]
+    robust = fit(data, model=model, loss="huber")
     assert np.abs(robust.model.predict(GRID) - TRUTH).mean() < 0.05
     assert robust.estimate.bias.correction.offset > 0.7 and not robust.estimate.applied
-    assert (fit(data, **QUICK)[0].model.predict(GRID) - TRUTH).mean() > 0.7
+    assert (fit(data, **QUICK).model.predict(GRID) - TRUTH).mean() > 0.7
 
 
 def test_intervals_cover_both_halves_where_the_noise_grows():
     noisy = {"rows": 5000, "noise_scale": 0.05, "noise_growth": 9}
-    model = fit(generate(Generator(**noisy)).data, **QUICK)[0].model
+    model = fit(generate(Generator(**noisy)).data, **QUICK).model
     fresh = generate(Generator(**noisy, seed=1)).data
     for aim in (0.5, 0.9):
         bounds = model.predict(fresh, aim)
@@ -103,7 +103,7 @@ def test_intervals_cover_both_halves_where_the_noise_grows():
 
 
 def test_too_few_rows_for_a_coverage_is_said():
-    model = fit(line(25), **QUICK)[0].model
+    model = fit(line(25), **QUICK).model
     assert (model.predict(GRID, 0.9)["upper"] > model.predict(GRID)).all()
     with pytest.raises(ValueError, match="needs 99 validation rows, and this model has 25"):
         model.predict(GRID, 0.99)

@@ -1,22 +1,14 @@
 """Nothing that is fitted may depend on the test rows, whatever the kind of split."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.engine.workers import LocalWorkers
-from pipeline.evaluation.correcting import correct_trained
-from pipeline.fitting.prepared import prepare
-from pipeline.fitting.training import train_model
-from pipeline.search import tuning
-from pipeline.search.study import study_in_memory
-from pipeline.search.waves import TrialLog
+from pipeline import workflow
 from pipeline.settings import SCALERS, Settings
 from pipeline.tables.reading.reader import read_table
 from pipeline.tables.split import split_table
-from tests.samples import QUICK, fit, houses, prepared
+from tests.samples import QUICK, fit, houses, task
 
 
 def table():
@@ -27,15 +19,13 @@ def table():
 def everything_fitted(frame, settings, split, monkeypatch):
     # A row's values choose its side, so the sides are pinned while the values change.
     monkeypatch.setattr("pipeline.fitting.prepared.split_table", lambda *_: split)
-    ready = prepare(read_table(frame, settings), settings)
-    workers, space = LocalWorkers(ready.dataset, "cpu"), tuning.search_space(settings, {}, ready)
-    tuned = tuning.tune(ready, settings, space, study_in_memory(), workers, TrialLog())
-    model = correct_trained(ready, train_model(ready, settings, tuned.best.values, workers)).model
+    found = workflow.fit(task(frame, **vars(settings)))
+    tuned, model = found.tuned, found.model
     return (
         [(trial.values, trial.score) for trial in tuned.trials],
         model.plan,
         model.intervals,
-        model.facts,
+        model.facts | {"expected_rmse": "is the test score"},
         model.correction,
         {name: each.tolist() for name, each in model.network.module.state_dict().items()},
     )
@@ -70,7 +60,7 @@ def test_wild_test_rows_change_nothing_that_is_fitted(given, monkeypatch):
 
 @pytest.mark.parametrize("name", SCALERS)
 def test_a_scaler_has_the_statistics_of_the_rows_to_learn_from(name):
-    ready, _ = prepared(frame := houses())
+    ready = task(frame := houses()).prepared
     area = frame["area"].iloc[ready.split.rows]
     expected = {
         "none": area,
@@ -90,13 +80,12 @@ def test_a_target_that_only_the_group_predicts_shows_no_skill_under_group():
     frame = pd.DataFrame({"patient": [f"p{n}" for n in patient], "x": rng.random(900)})
     frame["y"] = rng.normal(size=30)[patient] + rng.normal(0, 0.05, 900)
     settings = {**QUICK, "epochs": 200}
-    assert fit(frame, **settings)[1].own.r2 > 0.95
-    assert fit(frame, **settings, group="patient")[1].own.r2 < 0.1
+    assert fit(frame, **settings).scored.own.r2 > 0.95
+    assert fit(frame, **settings, group="patient").scored.own.r2 < 0.1
 
 
 def test_under_time_the_members_are_refitted_on_all_rows_before_the_test():
-    ready, settings = prepared(table().iloc[:, ::-1], target="price", time="day", **QUICK)
-    trained = train_model(ready, replace(settings, folds=3), {}, LocalWorkers(ready.dataset, "cpu"))
+    trained = fit(table(), target="price", time="day", folds=3, **QUICK).trained
     assert [list(member.rows) for member in trained.members] == [list(range(240))] * 3
     assert len({member.seed for member in trained.members}) == 3
     assert list(trained.held_out) == list(range(192, 240))

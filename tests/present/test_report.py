@@ -1,25 +1,27 @@
+"""The page of a real run."""
+
 import re
-from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from pipeline.present.figures.drawing import draw_figures
+import pipeline
+from pipeline.present.figures.plots import Plots
 from pipeline.present.page import write_report
+from pipeline.present.result import Result
 from pipeline.present.text import number
+from tests.samples import QUICK, line, save
 
 HOSTILE = ["<script>alert(1)</script>", "$\\frac{ costs $", "房价", '{{ 7*7 }}" onload="x']
 
 
 class Page(HTMLParser):
-    def __init__(self, content):
+    def __init__(self, path):
         super().__init__()
-        draw_figures(content, Path())
-        write_report(content, Path())
         self.tags, self.text = [], ""
-        self.feed(Path("report.html").read_text(encoding="utf-8"))
+        self.feed(Path(path).read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attributes):
         self.tags.append((tag, dict(attributes)))
@@ -31,31 +33,30 @@ class Page(HTMLParser):
         return [attributes[name] for _, attributes in self.tags if name in attributes]
 
 
-def test_the_page_has_every_section_and_needs_no_other_file(run, line_fit):
-    page = Page(replace(run, line_fit=line_fit))
-    assert page.values("id") == [
-        *("notes", "data", "search", "curves", "fit", "residuals", "correction", "intervals"),
-        *("importance", "settings", "load"),
-    ]
-    assert len(page.values("src")) == len(list(Path("figures").iterdir())) >= 8
-    assert all(link.startswith("data:") for link in page.values("src") + page.values("href"))
+def test_the_page_has_every_section_needs_no_other_file_and_names_no_folder(client, empty_folder):
+    trusted = empty_folder / save(line(20, seed=1, noise=0), "trusted.csv")
+    places = {"reference": trusted, "storage": f"sqlite:///{empty_folder}/optuna.db"}
+    result = pipeline.run(line(), "y", **QUICK | {"lr": None, "trials": 2}, **places)
+    folder = Path(client.download_artifacts(result.run_id, ""))
+    page = Page(folder / "report.html")
+    assert set(page.values("id")) >= {
+        *("data", "search", "curves", "fit", "residuals", "correction", "intervals"),
+        *("importance", "coefficients", "settings", "load"),
+    }
+    assert len(page.values("src")) == len(list((folder / "figures").iterdir()))
+    assert all(link.startswith(("data:", "#")) for link in page.values("src") + page.values("href"))
     assert not re.search(r"url\(|@import", page.text)
+    assert empty_folder.name not in page.text and "trusted.csv" in page.text
+    assert "set_tracking_uri('sqlite:///mlflow.db')" in page.text
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", HOSTILE)
-def test_a_name_stays_text_in_the_page_and_breaks_no_figure(run, name):
-    content = replace(
-        run,
-        title=name,
-        target=name,
-        columns=[{"column": name}],
-        importance={name: 1.0},
-        curves=[replace(run.curves[0], label=name)],
-        search=None,
-    )
-    page = Page(content)
-    assert page.text.count(name) >= 5
+def test_a_name_stays_text(name):
+    files = {"columns.json": [{"column": name}], "importance.json": {name: 1.0}}
+    result = Result(title=name, verdict=name, files=files, sections={"Finding": [name]})
+    write_report(result, Plots(target=name), Path())
+    page = Page("report.html")
+    assert page.text.count(name) >= 6
     assert "script" not in [tag for tag, _ in page.tags] and not page.values("onload")
 
 

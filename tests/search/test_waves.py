@@ -7,8 +7,9 @@ from optuna.trial import TrialState
 
 from pipeline.engine.workers import LocalWorkers
 from pipeline.errors import DivergedError
+from pipeline.fitting.ranges import Range
 from pipeline.search import tuning
-from pipeline.search.space import Range, beyond_edges, spread
+from pipeline.search.space import beyond_edges, spread
 from pipeline.search.study import own_study, study_in_memory
 from pipeline.search.waves import TrialLog
 from tests import samples as tables
@@ -19,12 +20,12 @@ RATES = Range(1e-3, 0.3, extends=True)
 
 def search(study=None, rates=RATES, log=None, slots=1, **given):
     given = {"model": "linear", "optimizer": "sgd", "epochs": 16, "trials": 8, "folds": 1} | given
-    prepared, settings = tables.prepared(tables.line(), **given)
-    workers = LocalWorkers(prepared.dataset, "cpu")
+    task = tables.task(tables.line(), **given)
+    workers = LocalWorkers(task.prepared.dataset, "cpu")
     workers.slots = slots
     space = {"lr": lambda values: rates}
     study = study or study_in_memory()
-    return tuning.tune(prepared, settings, space, study, workers, log or TrialLog())
+    return tuning.tune(task, space, study, workers, log or TrialLog(), lambda done: None)
 
 
 def rates_of(tuned):
@@ -59,7 +60,7 @@ def test_a_best_rate_at_the_edge_of_our_range_sends_the_search_further():
 def test_the_range_that_a_user_gave_is_a_limit():
     tuned = search(rates=Range(1e-5, 1e-3))
     assert max(rates_of(tuned)) <= 1e-3
-    assert "edge" in tuned.notes[0]
+    assert tuned.at_edge
 
 
 def test_when_all_diverge_it_tries_far_lower_rates():

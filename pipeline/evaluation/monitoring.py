@@ -7,12 +7,16 @@ from typing import Literal
 import numpy as np
 
 from pipeline.evaluation.bias import Bias
-from pipeline.evaluation.correcting import measure_bias, require_finite
+from pipeline.evaluation.correcting import measure_bias
 from pipeline.evaluation.drift import Drift, find_drift
-from pipeline.evaluation.scores import Score, score
-from pipeline.evaluation.scoring import Coverage, measure_coverage
-from pipeline.serving.encoding import features
+from pipeline.evaluation.scores import Coverage, Score, measure_coverage, score
+from pipeline.evaluation.truth import TruthScore, score_against_truth
+from pipeline.fitting.predicting import require_finite
+from pipeline.serving.encoding import encode, features
 from pipeline.serving.model import Model
+from pipeline.settings import Generator
+from pipeline.tables.generator import input_names, true_values
+from pipeline.tables.unseen import UnseenRows
 
 WORSE = 1.2  # times the RMSE that the model had when it was made
 SIGNIFICANT = 3  # standard errors
@@ -20,7 +24,10 @@ Recommendation = Literal["keep", "check", "correct", "retrain"]
 
 
 @dataclass(frozen=True)
-class Health:
+class Evaluation:
+    model: Model
+    rows: UnseenRows
+    matrix: np.ndarray  # (row, feature), encoded
     prediction: np.ndarray
     own: Score
     bias: Bias
@@ -29,10 +36,14 @@ class Health:
     coverage: Coverage | None
     drift: list[Drift]
     recommendation: Recommendation
+    truth: TruthScore | None  # for generated data whose labels are noisy
 
 
-def check_health(model: Model, matrix: np.ndarray, actual: np.ndarray, overruled: bool) -> Health:
+def evaluate_model(
+    model: Model, rows: UnseenRows, overruled: bool, generator: Generator | None
+) -> Evaluation:
     """Labels that trusted rows have `overruled` may show a change of shape, but not a bias."""
+    matrix, actual = encode(model.plan, rows.table.frame), rows.labels
     prediction = model.predict_encoded(matrix)
     require_finite(prediction)
     own = score(actual, prediction)
@@ -49,4 +60,22 @@ def check_health(model: Model, matrix: np.ndarray, actual: np.ndarray, overruled
         recommendation = "retrain"
     coverage = measure_coverage(model, matrix, prediction, actual)
     drift = find_drift(model.facts["profile"], matrix, features(model.plan))
-    return Health(prediction, own, bias, corrected_rmse, expected, coverage, drift, recommendation)
+    truth = None
+    if generator:
+        exact = true_values(generator, rows.table.frame[input_names(generator)].to_numpy())
+        if not np.allclose(exact, actual):
+            truth = score_against_truth(model, matrix, exact, rows.hashes)
+    return Evaluation(
+        model,
+        rows,
+        matrix,
+        prediction,
+        own,
+        bias,
+        corrected_rmse,
+        expected,
+        coverage,
+        drift,
+        recommendation,
+        truth,
+    )

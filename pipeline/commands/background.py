@@ -1,4 +1,4 @@
-"""A second process for a stage's errands, which pays for their imports while this one works."""
+"""A second process, which pays for the imports of exporting and drawing while this one trains."""
 
 import multiprocessing
 import os
@@ -7,16 +7,29 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import wait
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pipeline.commands.context import Errand
-
 WarmUp = Callable[[], None]
+
+
+class InThisProcess(Executor):
+    """Does the work at once."""
+
+    def submit(self, action: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
+        done: Future[Any] = Future()
+        done.set_result(action(*arguments, **options))
+        return done
+
+
+class _SecondProcess(ProcessPoolExecutor):
+    def submit(self, action: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
+        # Pickled here, or torch would move every tensor into shared memory.
+        return super().submit(_unpickle_and_call, pickle.dumps((action, arguments, options)))
 
 
 def exporter() -> None:
@@ -29,36 +42,30 @@ def exporter() -> None:
 
 
 def figures() -> None:
-    from pipeline.present.content import Content
-    from pipeline.present.figures.plots import Curves
+    from pipeline.present.figures.plots import Curves, Plots
     from pipeline.present.page import write_figures
 
     curves = [Curves("", [(0, 2.0), (1, 1.0)], [])]  # drawing anything loads the fonts
     with TemporaryDirectory() as folder:
-        write_figures(Content(title="", target="", verdict="", curves=curves), Path(folder))
+        write_figures(Plots(target="", curves=curves), Path(folder))
 
 
 def store() -> None:
-    import pipeline.commands.record  # noqa: F401
+    import pipeline.tracking.runs  # noqa: F401
 
 
 @contextmanager
-def side_process(warm_ups: Sequence[WarmUp]) -> Iterator[Callable[..., Errand]]:
+def second_process(warm_ups: Sequence[WarmUp]) -> Iterator[Executor]:
     """Call it before any thread starts: where it can, it forks, to share the import of torch."""
     if exporter in warm_ups:
         import torch  # noqa: F401
 
     others = set(multiprocessing.active_children())
     method = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    pool = ProcessPoolExecutor(1, method, _start, (warm_ups,))
+    pool = _SecondProcess(1, method, _start, (warm_ups,))
     pool.submit(int)  # starts it
-
-    def errand(action: Callable[..., object], *arguments: Any) -> Errand:
-        # Pickled here, or torch would move every tensor into shared memory.
-        return pool.submit(_do, pickle.dumps((action, arguments))).result
-
     try:
-        yield errand
+        yield pool
     finally:
         for process in set(multiprocessing.active_children()) - others:
             process.kill()
@@ -69,8 +76,8 @@ def _start(warm_ups: Sequence[WarmUp]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    for each in warm_ups:
-        each()
+    for warm_up in warm_ups:
+        warm_up()
 
 
 def _end_with_parent() -> None:
@@ -80,6 +87,6 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-def _do(pickled: bytes) -> object:
-    action, arguments = pickle.loads(pickled)
-    return action(*arguments)
+def _unpickle_and_call(pickled: bytes) -> object:
+    action, arguments, options = pickle.loads(pickled)
+    return action(*arguments, **options)

@@ -1,65 +1,66 @@
-"""All that the command prints."""
+"""A result as the command prints it."""
 
+import codecs
+import io
 import json
 import os
 import shlex
 import shutil
 import sys
-import time
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import click
 
-from pipeline.commands.result import Result, Summary
+from pipeline.present.result import Listing, Result
 from pipeline.present.text import shorten, show, width
 
 MOST_TABLE_ROWS = 60
-PATIENCE_SECONDS = 0.5  # work shorter than this gets no bar
 CONTROLS = dict.fromkeys([*range(32), *range(127, 160)], " ")  # a name must not steer a terminal
+ASCII_SIGNS = str.maketrans(
+    {"−": "-", "–": "-", "×": "x", "÷": "/", "±": "+/-", "²": "^2", "…": "...", "∞": "inf"}
+)
 
 
-class ProgressBar:
-    """On standard error, and only if that is a terminal."""
+def spell_in_any_encoding() -> None:
+    """Where the output cannot hold a sign, as in Windows' code pages, it gets the nearest ASCII."""
 
-    def __init__(self) -> None:
-        self._open, self._bar, self._done, self._label = ExitStack(), None, 0.0, ""
-        self._since = time.monotonic()
+    def respell(error: UnicodeError) -> tuple[str, int]:
+        assert isinstance(error, UnicodeEncodeError)
+        signs = error.object[error.start : error.end].translate(ASCII_SIGNS)
+        return signs.encode("ascii", "backslashreplace").decode(), error.end
 
-    def __call__(self, label: str, done: float) -> None:
-        if label != self._label or done < self._done:
-            self.close()
-            self._label, self._since = label, time.monotonic()
-        self._done = done
-        if self._bar is None:
-            if not sys.stderr.isatty() or time.monotonic() - self._since < PATIENCE_SECONDS:
-                return
-            bar: Any = click.progressbar(length=100, label=f"{label:9}", file=sys.stderr, width=30)
-            self._bar = self._open.enter_context(bar)
-        self._bar.update(round(100 * done) - self._bar.pos)
-
-    def close(self) -> None:
-        self._open.close()
-        self._bar = None
+    codecs.register_error("nearest_ascii", respell)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="nearest_ascii")
 
 
 def print_result(result: Result, as_json: bool, to_stderr: bool = False) -> None:
     if as_json:
         click.echo(json.dumps(result.to_dict()))
     else:
-        click.echo("\n\n".join(filter(None, _paragraphs(result.summary))), err=to_stderr)
+        click.echo("\n\n".join(filter(None, _paragraphs(result))), err=to_stderr)
 
 
-def _paragraphs(summary: Summary) -> list[str]:
-    column = max(map(len, summary.facts), default=0)
+def _paragraphs(result: Result) -> list[str]:
+    column = max(map(len, result.facts), default=0)
     return [
-        click.style(_safe(summary.verdict), bold=True) if summary.verdict else "",
-        *(_table(caption, rows) for caption, rows in summary.tables if rows),
-        "\n".join(f"{name:{column}}  {_safe(fact)}" for name, fact in summary.facts.items()),
-        "\n".join(f"{click.style('Note:', fg='yellow')} {_safe(note)}" for note in summary.notes),
-        "\n  ".join(["Next:", *map(_pastable, summary.commands)]) if summary.commands else "",
+        click.style(_safe(result.verdict), bold=True) if result.verdict else "",
+        *(_table(*each) for each in (_scores(result), *result.listings) if each.rows),
+        "\n".join(f"{name:{column}}  {_safe(fact)}" for name, fact in result.facts.items()),
+        "\n".join(f"{click.style('Note:', fg='yellow')} {_safe(note)}" for note in result.notes),
+        "\n  ".join(["Next:", *map(_pastable, result.commands)]) if result.commands else "",
     ]
+
+
+def _scores(result: Result) -> Listing:
+    rows = [
+        {"": label, "RMSE": each.rmse, "MAE": each.mae, "R²": round(each.r2, 4)}
+        | {"mean residual": each.mean_residual}
+        for label, each in result.scores.items()
+    ]
+    return Listing(f"On {result.scored_rows}", rows)
 
 
 def _table(caption: str, rows: list[dict[str, Any]]) -> str:

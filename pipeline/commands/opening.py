@@ -1,0 +1,150 @@
+"""Reads and checks all that a fitting command was given, before any run is created."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pipeline.commands.context import Context
+from pipeline.commands.handoff import read_handoff
+from pipeline.commands.recording import Heading, Recording
+from pipeline.errors import PipelineError
+from pipeline.fitting.prepared import Prepared, prepare
+from pipeline.fitting.training import untrained_model
+from pipeline.models import kind_of
+from pipeline.present.findings.data import describe_task
+from pipeline.present.result import Result
+from pipeline.request import Request, check
+from pipeline.search.machines import check_machine
+from pipeline.settings import COLUMNS, READING, Generator, Settings, rules
+from pipeline.tables import generator
+from pipeline.tables.reading.layout import LayoutError
+from pipeline.tables.reading.reader import read_for_model, read_table
+from pipeline.tables.reading.sources import STANDARD_INPUT
+from pipeline.tables.table import Table
+from pipeline.tables.unseen import UnseenRows, unseen_rows
+from pipeline.task import Handoff, Task
+from pipeline.tracking.export import check_exportable
+from pipeline.tracking.registry import check_name
+from pipeline.tracking.store import open_store
+
+SHAPE_THE_DATASET = ("loss", "scale_target", "target_transform", "initial_weights")
+
+
+def open_tasks(request: Request, source: str | None, context: Context) -> dict[str, Task]:
+    """A task for each variant, or one named "". `source` is the run that --from gives."""
+    with context.timing("read"):
+        handed = read_handoff(open_store(create=False), source) if source else Handoff()
+        request = request.inheriting(handed.given)
+        check(request)
+        tables = _Tables()
+        requests = request.variants or {"": request}
+        return {name: _open_task(each, handed, tables) for name, each in requests.items()}
+
+
+def open_task(request: Request, source: str | None, context: Context) -> Task:
+    if request.variants:
+        raise PipelineError(
+            f"{request.file} has variants, and this stage takes one model. Use `pipeline run`."
+        )
+    return open_tasks(request, source, context)[""]
+
+
+def task_heading(stage: str, request: Request, task: Task) -> Heading:
+    """The subject is the experiment file's name, else the table's, without a suffix."""
+    name = request.file.name if request.file else task.prepared.table.name
+    subject, settings = Path(name.removesuffix(".gz")).stem, task.settings
+    return Heading(stage, subject, settings.experiment, settings.name or subject)
+
+
+def log_task(task: Task, recording: Recording) -> Result:
+    """The opening of a run that fits something."""
+    table, split = task.prepared.table, task.prepared.split
+    recording.run.log_dataset(table.name, split.digest, len(table.frame), list(table.frame.columns))
+    experiment = Result(params={"experiment": recording.run.experiment})
+    return recording.log(recording.opening + describe_task(task) + experiment)
+
+
+class _Tables:
+    """Variants that read and split alike share one table."""
+
+    def __init__(self) -> None:
+        self._read: dict[str, Table] = {}
+        self._prepared: dict[str, Prepared] = {}
+
+    def prepared(self, data: Any, settings: Settings) -> Prepared:
+        names = [
+            name for name, rule in rules(Settings).items() if rule.section in (READING, COLUMNS)
+        ]
+        source = id(data) if isinstance(data, pd.DataFrame) else data
+        reading = repr([source, *(getattr(settings, name) for name in names)])
+        if reading not in self._read:
+            if self._read and str(data) == STANDARD_INPUT:
+                raise PipelineError(
+                    "these variants read the table in different ways, and standard input can be "
+                    "read only once. Save it as a file."
+                )
+            self._read[reading] = _read(data, settings)
+        key = reading + repr([getattr(settings, name) for name in SHAPE_THE_DATASET])
+        if key not in self._prepared:
+            self._prepared[key] = prepare(self._read[reading], settings)
+        return self._prepared[key]
+
+
+def _open_task(request: Request, handed: Handoff, tables: _Tables) -> Task:
+    data, settings = request.data, request.settings
+    if is_generated := isinstance(data, Generator):
+        settings = replace(settings, target=settings.target or generator.TARGET)
+    kind = kind_of(settings.model)(settings.model, request.file.parent if request.file else Path())
+    _check_before_reading(request, settings)
+    kind.check()
+    prepared = tables.prepared(data, settings)
+    truth = generator.truth_of(data, prepared.table.target)
+    task = Task(prepared, settings, kind, request.ranges, truth=truth, is_generated=is_generated)
+    task.check_size()
+    if kind.is_users_code:
+        check_exportable(untrained_model(kind, settings, prepared))
+    task = task.continuing(handed, request.given)
+    return replace(task, reference=_read_reference(data, task))
+
+
+def _check_before_reading(request: Request, settings: Settings) -> None:
+    if request.data is None:
+        where = f' or as data = "…" in {request.file}' if request.file else ""
+        raise PipelineError(f"there is no data. Give a file after the command{where}.")
+    if isinstance(request.data, Path) and request.data.suffix == ".toml":
+        raise PipelineError(f"{request.data} is no table. Give an experiment file with --config.")
+    if settings.target is None:
+        raise PipelineError("which column is to be predicted? Name it with --target.")
+    if settings.name is not None:
+        check_name(settings.name)
+    generated = isinstance(request.data, Generator) and request.data.reference_rows
+    if settings.correction == "reference" and not (settings.reference or generated):
+        raise PipelineError("--correction reference needs trusted rows. Give --reference FILE.")
+    check_machine(settings.device, settings.ray)
+
+
+def _read(data: Any, settings: Settings) -> Table:
+    if isinstance(data, Generator):
+        return replace(read_table(generator.generate(data).data, settings), name="generated")
+    return read_table(pd.DataFrame(data) if isinstance(data, dict) else data, settings)
+
+
+def _read_reference(data: Any, task: Task) -> UnseenRows | None:
+    settings = task.settings
+    if not (settings.reference or settings.correction == "reference"):
+        return None
+    source = settings.reference or generator.generate(data).reference
+    # These options locate the rows within one file, and say nothing about another.
+    # But where the table has no header, its columns are known by their place in any file.
+    header = 0 if settings.header == 0 else None
+    own_layout = replace(settings, sheet=None, skip_lines=(), header=header)
+    try:
+        table = read_for_model(source, task.prepared.columns.plan, own_layout)
+    except LayoutError as error:
+        raise PipelineError(
+            f"{error} That option does not reach --reference: save the trusted rows as a plain "
+            "table, or train without them and give the option to `pipeline correct`."
+        ) from None
+    return unseen_rows(table, task.handoff.seen)

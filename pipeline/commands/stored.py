@@ -1,0 +1,62 @@
+"""Opens a stored model, with the record of the rows that it has seen."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pipeline.commands.recording import Heading, Recording
+from pipeline.present.findings.data import describe_rows, table_digest
+from pipeline.present.result import Result
+from pipeline.serving.model import Model
+from pipeline.settings import Settings
+from pipeline.tables.seen import Seen, load_seen
+from pipeline.tables.unseen import UnseenRows
+from pipeline.tracking.location import Location, locate_model
+from pipeline.tracking.package import load_model
+from pipeline.tracking.runs import download
+from pipeline.tracking.store import Store, open_store
+
+SEEN = "seen.npz"
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    model: Model
+    location: Location
+    seen: Seen | None  # None where the record is lost
+
+    def heading(self, stage: str, settings: Settings) -> Heading:
+        default = settings.name or self.location.experiment
+        return Heading(stage, self.location.subject, settings.experiment, default)
+
+
+def open_model(uri: str) -> StoredModel:
+    with TemporaryDirectory() as downloads:
+        location = locate_model(uri, Path(downloads))
+        model = load_model(location.folder, uri)
+    seen = None
+    if location.run_id:
+        seen = read_seen(open_store(), location.run_id)
+    elif seen_beside(location.folder).is_file():
+        seen = load_seen(seen_beside(location.folder))
+    return StoredModel(model, location, seen)
+
+
+def read_seen(store: Store, run: str) -> Seen | None:
+    with TemporaryDirectory() as folder:
+        path = download(store, run, SEEN, Path(folder))
+        return load_seen(path) if path else None
+
+
+def seen_beside(folder: Path) -> Path:
+    """Outside the model, which holds nothing of the user's rows."""
+    return folder.with_name(f"{folder.name}.{SEEN}")
+
+
+def log_rows(recording: Recording, uri: str, rows: UnseenRows) -> Result:
+    """The opening of a run in which a stored model is given labelled rows."""
+    table, columns = rows.whole, list(rows.whole.frame.columns)
+    recording.run.log_dataset(table.name, table_digest(table), len(table.frame), columns)
+    return recording.log(
+        recording.opening + Result(params={"model_uri": uri}) + describe_rows(rows)
+    )

@@ -1,0 +1,42 @@
+"""Scores against the exact labels of generated data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.evaluation.scores import Score, score
+from pipeline.serving.encoding import encode
+from pipeline.serving.model import Model
+from pipeline.settings import Generator, Settings
+from pipeline.tables.generator import fresh_truth
+from pipeline.tables.identity import hash_rows
+from pipeline.tables.reading.reader import read_for_model
+from pipeline.tables.table import Table
+
+
+@dataclass(frozen=True)
+class TruthScore:
+    hashes: np.ndarray  # (row,)
+    exact: np.ndarray
+    prediction: np.ndarray
+    corrected: Score
+    uncorrected: Score
+
+
+def score_against_truth(
+    model: Model, matrix: np.ndarray, exact: np.ndarray, hashes: np.ndarray
+) -> TruthScore:
+    prediction = model.predict_encoded(matrix)
+    before = score(exact, model.correction.undo(prediction))
+    return TruthScore(hashes, exact, prediction, score(exact, prediction), before)
+
+
+def score_on_truth_table(model: Model, table: Table) -> TruthScore:
+    frame = table.frame
+    exact, hashes = frame[table.target].to_numpy(), hash_rows(frame, frame.columns)
+    return score_against_truth(model, encode(model.plan, frame), exact, hashes)
+
+
+def truth_table(generator: Generator | None, model: Model) -> Table | None:
+    """Fresh rows with exact labels, which stand in for trusted rows."""
+    return read_for_model(fresh_truth(generator), model.plan, Settings()) if generator else None

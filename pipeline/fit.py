@@ -1,0 +1,85 @@
+"""All that `workflow.fit` found, as numbers. `present/` makes text and figures of it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pipeline.evaluation import explaining
+from pipeline.evaluation.correcting import Corrected, Estimate
+from pipeline.evaluation.scoring import MOST_SCORED_ROWS, Scored, Yardstick, yardsticks
+from pipeline.evaluation.truth import TruthScore, score_against_truth
+from pipeline.fitting.diagnosis import has_stalled
+from pipeline.fitting.kind import Coefficients
+from pipeline.fitting.training import Trained
+from pipeline.search.tuning import Tuned
+from pipeline.serving.model import Model
+from pipeline.tables.generator import input_names, true_values
+from pipeline.tables.seen import Seen
+from pipeline.tables.split import sample
+from pipeline.task import Handoff, Task
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What only a report needs is computed when it is first asked for."""
+
+    task: Task
+    tuned: Tuned | None
+    trained: Trained
+    own_estimate: Estimate | None  # the correction on the table's own labels
+    scored: Scored  # the model with that correction
+    trusted: Corrected | None  # on trusted rows, whose correction replaces that one
+
+    @property
+    def model(self) -> Model:
+        return (self.trusted or self.scored).model
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return self.trusted.estimate if self.trusted else self.own_estimate
+
+    @cached_property
+    def seen(self) -> Seen:
+        seen, reference = self.task.handoff.seen, self.task.reference
+        if reference is None:
+            return seen
+        rows = np.arange(len(reference.labels))
+        return seen.corrected_on(reference.table, self.model.plan, rows)
+
+    @property
+    def handoff(self) -> Handoff:
+        values = self.tuned.best.values if self.tuned else self.task.handoff.values
+        return replace(self.task.handoff, values=values, seen=self.seen)
+
+    @cached_property
+    def yardsticks(self) -> dict[str, Yardstick]:
+        return yardsticks(self.task.prepared, self.scored, bool(self.task.settings.group))
+
+    @cached_property
+    def has_stalled(self) -> bool:
+        return has_stalled(self.task.prepared, self.task.settings, self.trained.model)
+
+    @cached_property
+    def importance(self) -> dict[str, float]:
+        return explaining.importance(self.task.prepared, self.scored.model, self.scored.rows)
+
+    @cached_property
+    def coefficients(self) -> Coefficients | None:
+        task, members = self.task, [outcome.weights for outcome in self.trained.outcomes]
+        recipe, correction = self.trained.recipe, self.model.correction
+        return task.kind.coefficients(task.prepared, recipe, members, correction)
+
+    def models_by_epoch(self) -> dict[int, Model]:
+        return explaining.models_by_epoch(self.task.prepared, self.trained)
+
+    @cached_property
+    def truth(self) -> TruthScore | None:
+        """For generated data, the score against the exact labels of the scored rows."""
+        prepared, generator = self.task.prepared, self.task.truth
+        if generator is None:
+            return None
+        rows = sample(self.scored.rows, MOST_SCORED_ROWS)
+        inputs = prepared.table.frame[input_names(generator)].iloc[rows].to_numpy()
+        exact, hashes = true_values(generator, inputs), prepared.split.hashes[rows]
+        return score_against_truth(self.model, prepared.matrix[rows], exact, hashes)

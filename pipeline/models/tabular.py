@@ -1,0 +1,100 @@
+"""`--model tabular`, the default: a ridge regression, and layers that learn what it leaves over."""
+
+import math
+
+from pipeline.engine.job import Recipe
+from pipeline.engine.minibatches import place
+from pipeline.engine.networks import Weights
+from pipeline.engine.scalers import RECIPE_SCALER
+from pipeline.engine.tabular_network import Tabular
+from pipeline.fitting import ensembling
+from pipeline.fitting.kind import Finished, Kind, Length
+from pipeline.fitting.prepared import Prepared
+from pipeline.fitting.ranges import Range
+from pipeline.settings import Resolved
+from pipeline.tables.split import Fold, sample
+
+LONG_TABLE = 4000  # rows that a member trains on
+SEARCH_VALIDATION_ROWS = 600
+MOST_FOLDS_PER_TRIAL = 3
+# A trial's share of the final steps. On a long table, fine detail pays only late in training.
+SEARCH_SHARE, LONG_SEARCH_SHARE = 0.25, 0.4
+FEWEST_SAMPLE_EPOCHS = 12
+TREND_FLOATS = 2**20
+
+
+class TrendAndLayers(Kind):
+    takes = ("hidden", "width", "bias", "frequency_scale")
+    scaler = RECIPE_SCALER
+    optimizer = "soap"
+    schedule = "cosine"
+    hidden = (64, 64, 64)
+    warm_up = 0.05
+    averaging = 0.1
+    adam_betas = (0.9, 0.95)
+
+    def batch_size(self, optimizer: str, rows: int, inputs: int) -> int:
+        if optimizer != "soap":
+            return super().batch_size(optimizer, rows, inputs)
+        return 128 if rows < LONG_TABLE else 256 if rows < 10_000 else 512 if rows < 10**5 else 1024
+
+    def length(self, optimizer: str, rows: int) -> Length:
+        if optimizer != "soap":  # which needs far fewer steps
+            return Length(120, 1200, 12_000)
+        return Length(20, 400, 3000) if rows < LONG_TABLE else Length(19, 550, 3000)
+
+    def rates(self, optimizer: str) -> Range:
+        low, high = (0.028, 0.05) if optimizer == "soap" else (0.006, 0.02)
+        return Range(low, high, extends=True)
+
+    def ranges(self, prepared: Prepared) -> dict[str, Range]:
+        """Fine detail takes many rows to learn."""
+        low, high = (0.7, 20.0) if _is_long(prepared) else (0.05, 5.0)
+        return {"frequency_scale": Range(low, high, extends=True)}
+
+    def trials(self, prepared: Prepared) -> int:
+        return 6 if _is_long(prepared) else 8
+
+    def folds_per_trial(self, prepared: Prepared) -> int:
+        """One fold of a short table is too few rows to tell trials apart."""
+        if (validating := len(prepared.split.search.validation)) == 0:
+            return 1
+        return min(math.ceil(SEARCH_VALIDATION_ROWS / validating), MOST_FOLDS_PER_TRIAL)
+
+    def trial_epochs(self, prepared: Prepared, epochs: int, rows: int) -> float:
+        share = LONG_SEARCH_SHARE if _is_long(prepared) else SEARCH_SHARE
+        # On a sample of the rows, many more passes than the final training makes would memorise.
+        most = max(epochs, FEWEST_SAMPLE_EPOCHS)
+        return share * min(super().trial_epochs(prepared, epochs, rows), most)
+
+    def network(self, resolved: Resolved, prepared: Prepared) -> Tabular:
+        numeric = tuple(number for number, each in enumerate(prepared.features) if each.numeric)
+        hidden, clips = resolved.hidden or (), resolved.scaler == RECIPE_SCALER
+        return Tabular(len(prepared.features), numeric, hidden, resolved.given.bias, clips)
+
+    def prefit(self, recipe: Recipe, prepared: Prepared, fold: Fold) -> Weights:
+        assert isinstance(recipe.network, Tabular)
+        rows = sample(fold.rows, max(TREND_FLOATS // (len(prepared.features) + 20), 4000))
+        x, y = place(prepared.dataset, recipe.scaler, "cpu").gather(rows)
+        return recipe.network.prefitted(x, y, recipe.loss)
+
+    def member_folds(self, prepared: Prepared, folds: list[Fold]) -> list[Fold]:
+        return ensembling.without_paired(folds, ensembling.paired_rows(folds, prepared.split.units))
+
+    def finish(
+        self, prepared: Prepared, recipe: Recipe, folds: list[Fold], trained: Finished
+    ) -> Finished:
+        assert isinstance(recipe.network, Tabular)
+        if len(folds[0].validation) == 0:
+            return trained
+        paired = ensembling.paired_rows(folds, prepared.split.units)
+        settled = ensembling.settle(prepared, recipe, folds, paired, trained.validated)
+        refitted = ensembling.damped(recipe.network, trained.refitted, settled.share)
+        return Finished(settled.outcomes, refitted, settled.error_ratio)
+
+
+def _is_long(prepared: Prepared) -> bool:
+    return len(prepared.split.search.rows) >= LONG_TABLE
+
+
+KIND = TrendAndLayers

@@ -1,0 +1,121 @@
+"""All that is said of a new model. A function that is listed in `FINDINGS` is shown everywhere."""
+
+from collections.abc import Callable
+
+from pipeline.errors import DivergedError
+from pipeline.fit import Fit
+from pipeline.fitting.diagnosis import cure
+from pipeline.fitting.training import TrainingDiverged
+from pipeline.present.findings.accuracy import against_truth, against_yardsticks, intervals
+from pipeline.present.findings.corrections import correction, on_trusted_rows
+from pipeline.present.findings.searches import search
+from pipeline.present.plotting import loss_curves
+from pipeline.present.result import Result
+from pipeline.present.text import MOST_NAMED, count, number
+
+
+def describe_fit(fit: Fit) -> Result:
+    return sum((finding(fit) for finding in FINDINGS), Result(model=fit.model))
+
+
+def describe_divergence(error: DivergedError) -> Result:
+    if not isinstance(error, TrainingDiverged):  # in the search, or on predicting
+        return Result(notes=[str(error)])
+    curves = {"train_loss": error.outcome.train_losses, "val_rmse": error.outcome.val_rmses}
+    return Result(params=error.resolved.values(), curves=curves, notes=[str(error)])
+
+
+def searched(fit: Fit) -> Result:
+    settings = fit.task.settings
+    if fit.task.searches and fit.tuned is None and (settings.trials or settings.study):
+        return Result(notes=["Every value was given, so there was nothing to search."])
+    return search(fit.tuned)
+
+
+def training(fit: Fit) -> Result:
+    trained, estimate = fit.trained, fit.estimate
+    source = estimate.source if estimate and fit.task.settings.correction != "none" else "none"
+    curves = loss_curves("", trained.outcomes, trained.validated)
+    return Result(
+        params=trained.resolved.values() | {"device": trained.device, "correction": source},
+        curves={"train_loss": curves.train_loss, "val_rmse": curves.val_rmse},
+    )
+
+
+def scores(fit: Fit) -> Result:
+    """Labels that were declared biased can only judge the model before its reference correction."""
+    scored, rows, tags = fit.scored, _scored_rows(fit), {}
+    if fit.trusted:
+        rows += ", before the reference correction"
+        tags["test_scores"] = "before the reference correction"
+    hashes = fit.task.prepared.split.hashes[scored.rows]
+    return (
+        against_yardsticks(scored, fit.yardsticks, rows, hashes)
+        + intervals("test", scored.model, scored.coverage, rows)
+        + Result(tags=tags)
+    )
+
+
+def bias(fit: Fit) -> Result:
+    if fit.estimate is None:
+        return Result()
+    found = correction(fit.estimate, fit.task.settings.loss)
+    reference = fit.task.reference
+    return found + on_trusted_rows(fit.estimate, reference) if reference else found
+
+
+def truth(fit: Fit) -> Result:
+    if fit.truth is None:
+        return Result()
+    rows = count(len(fit.truth.exact), "test row" if fit.scored.kind == "test" else "row")
+    return against_truth(fit.truth, rows, fit.model, leads=fit.trusted is not None)
+
+
+def stall(fit: Fit) -> Result:
+    if not fit.has_stalled:
+        return Result()
+    advice = cure(fit.task.prepared, fit.trained.resolved, diverged=False)
+    return Result(notes=[f"Training stalled well short of least squares. {advice}"])
+
+
+def equation(fit: Fit) -> Result:
+    if (line := fit.coefficients) is None:
+        return Result()
+    terms = [f"{number(weight, 5)} × {name}" for name, weight in line.weights.items()]
+    terms = terms if len(terms) <= MOST_NAMED else [*terms[:MOST_NAMED], "…"]
+    right = " + ".join([*terms, number(line.intercept, 5)]).replace("+ −", "− ")
+    target = fit.model.plan["target"]
+    left = f"log({target})" if fit.model.log_target else target
+    return Result(
+        facts={"Equation": f"{left} = {right}"},
+        sections={"Equation": [f"Each input, as read, adds its value times this to {left}."]},
+        details={"coefficients": vars(line)},
+        files={"coefficients.json": vars(line)},
+    )
+
+
+def importance(fit: Fit) -> Result:
+    return Result(files={"importance.json": fit.importance})
+
+
+# In the order of the summary. Of several verdicts, the last holds.
+FINDINGS: list[Callable[[Fit], Result]] = [
+    searched,
+    training,
+    scores,
+    bias,
+    truth,
+    stall,
+    equation,
+    importance,
+]
+
+
+def _scored_rows(fit: Fit) -> str:
+    amount = len(fit.scored.rows)
+    if fit.scored.kind == "test":
+        return count(amount, "test row")
+    if fit.scored.kind == "train":
+        return f"{count(amount, 'training row')} (optimistic: none was held back)"
+    kind = "validation row" if fit.task.settings.time else "out-of-fold row"
+    return f"{count(amount, kind)} (slightly optimistic: there are no test rows)"

@@ -1,0 +1,88 @@
+"""What the gate decided, and why."""
+
+from pipeline.evaluation.gate import FEWEST_ROWS, Decision, Registration
+from pipeline.present.result import Result
+from pipeline.present.text import number
+from pipeline.tracking.registry import CHAMPION
+
+JUDGES = {"table": "rows", "trusted": "trusted rows", "truth": "rows of the truth"}
+SUPPLY = "`pipeline register MODEL --name NAME --data FILE`"
+
+
+def describe_registration(registration: Registration, leads: bool = False) -> Result:
+    decision, alias = registration.decision, registration.alias
+    uri = f"models:/{registration.name}/{registration.version}"
+    standing = "is the champion"
+    if not decision.promoted:
+        standing = f"is added, and the champion stays at version {registration.champion_version}"
+    also = f' It has the alias "{alias}".' if alias not in (None, CHAMPION) else ""
+    said = f"{uri} {standing}: {reason(decision)}{also}"
+    scores = {"gate_rmse": decision.rmse, "gate_champion_rmse": decision.champion_rmse}
+    return Result(
+        version=registration.version,
+        promoted=decision.promoted,
+        champion_version=registration.champion_version,
+        reason=reason(decision),
+        params={"name": registration.name},
+        metrics={name: value for name, value in scores.items() if value is not None},
+        tags={"registered": uri, "promoted": decision.promoted},
+        details={"gate": gate_fields(decision)},
+        verdict=said if leads else "",
+        facts={} if leads else {"Registry": said},
+    )
+
+
+def gate_fields(decision: Decision) -> dict[str, object]:
+    """As they stand in --json, and in the version's tags."""
+    numbers = ("rmse", "champion_rmse", "standard_error", "rows")
+    opening = {"promoted": decision.promoted, "reason": reason(decision)}
+    return opening | {name: getattr(decision, name) for name in numbers}
+
+
+def reason(decision: Decision) -> str:
+    new, old = decision.differing or (None, None)
+    match decision.ground:
+        case "first":
+            return "there was none before."
+        case "by_hand":
+            return "it was set by hand, with --alias."
+        case "other_target":
+            return (
+                f'the champion predicts "{old}", not "{new}". Register under another --name, '
+                "or replace it with --alias champion."
+            )
+        case "no_record":
+            return (
+                f"there is no record of the rows that the {'champion' if new else 'new model'} "
+                "has seen. Compare them with `pipeline evaluate`, then use --alias champion."
+            )
+        case "other_split":
+            return (
+                f"the champion was split {old} and this model {new}, so no rows of the table are "
+                f"fair to both. Split alike, or supply new rows with {SUPPLY}."
+            )
+        case "unreadable":
+            return f"the two cannot be scored on the same rows: {decision.error}"
+        case "too_few":
+            return _too_few(decision)
+        case "compared":
+            return _comparison(decision)
+
+
+def _too_few(decision: Decision) -> str:
+    need = f"comparing needs at least {FEWEST_ROWS} {JUDGES[decision.judges]} that neither model"
+    need, how = f"{need} has seen", SUPPLY
+    if decision.judges == "trusted":
+        need = f"a correction on trusted rows overrules the table's labels, so {need}"
+        how = f"{SUPPLY}, or retrain with --reference FILE"
+    return f"{need}, and has {decision.rows}. Supply them with {how}."
+
+
+def _comparison(decision: Decision) -> str:
+    own, other, error = decision.rmse, decision.champion_rmse, decision.standard_error
+    assert own is not None and other is not None and error is not None
+    return (
+        f"its RMSE of {number(own)} is {'lower' if decision.promoted else 'not lower'} than the "
+        f"champion's {number(other)} by more than the standard error ({number(error, 2)}), "
+        f"on {decision.rows:,} {JUDGES[decision.judges]} that neither has seen."
+    )

@@ -1,0 +1,38 @@
+"""What a search tried, and what won."""
+
+from pipeline.present.plotting import OBJECTIVES
+from pipeline.present.result import Result
+from pipeline.present.text import count, number, show
+from pipeline.search.tuning import Tuned
+
+AT_EDGE = "The best learning rate lies at the edge of your range. A wider one may do better."
+
+
+def search(tuned: Tuned | None) -> Result:
+    if tuned is None:
+        return Result()
+    values, total = tuned.best.values, len(tuned.trials)
+    best = ", ".join(f"{name} {show(value)}" for name, value in values.items())
+    history = f" ({tuned.reused:,} reused, {total - tuned.reused:,} new)" if tuned.reused else ""
+    if total == tuned.reused:
+        history = " (a finished study, reused)"
+    return Result(
+        study=tuned.study,
+        params={"study": tuned.study, "trials": total}
+        | {f"best_{name}": value for name, value in values.items()},
+        tags={"optuna.best_trial": tuned.best.number},
+        details={"trials": {"finished": total, "reused": tuned.reused}},
+        facts={"Search": f"{count(total, 'trial')} in {tuned.study}{history}; best {best}"},
+        notes=[AT_EDGE] if tuned.at_edge else [],
+    )
+
+
+def best_trial(tuned: Tuned | None) -> Result:
+    """The headline of `tune`, which has no model to score."""
+    if tuned is None:
+        return Result(verdict="Nothing is left to search: every value was given.")
+    score = tuned.best.score
+    return Result(
+        verdict=f"The best trial has a {OBJECTIVES[tuned.objective]} of {number(score)}.",
+        metrics={tuned.objective: score},
+    )

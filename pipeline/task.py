@@ -1,0 +1,115 @@
+"""One model to fit, checked and ready: all that can be refused is refused before a run exists."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from pipeline.engine.scalers import Scaler
+from pipeline.errors import PipelineError
+from pipeline.fitting.kind import Kind
+from pipeline.fitting.prepared import Prepared
+from pipeline.fitting.ranges import Values
+from pipeline.fitting.recipes import check_size
+from pipeline.fitting.resolving import resolve
+from pipeline.settings import Generator, Settings
+from pipeline.tables.seen import Seen
+from pipeline.tables.unseen import UnseenRows
+
+SET_THE_RATE = ("target", "model", "optimizer", "scaler", "scale_target", "reduction")
+
+
+@dataclass(frozen=True)
+class Handoff:
+    """What one stage hands to the next through --from."""
+
+    given: Mapping[str, Any] = field(default_factory=dict)  # the user's settings
+    values: Values = field(default_factory=dict)  # the best that a search found
+    scaler: dict[str, Any] | None = None  # as `describe_scaler` gives it
+    seen: Seen = field(default_factory=Seen)
+
+
+@dataclass(frozen=True)
+class Task:
+    prepared: Prepared
+    settings: Settings
+    kind: Kind
+    ranges: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)  # the user's, to search
+    searches: bool = True  # else it takes the values that it was handed
+    handoff: Handoff = field(default_factory=Handoff)  # what it was handed and can still use
+    reference: UnseenRows | None = None  # trusted rows
+    truth: Generator | None = None  # of generated data
+    is_generated: bool = False  # for this run, rather than read from a file
+    scaler_refitted: bool = False  # since the one that it was handed is for other inputs
+    values_outdated_by: str | None = None  # a setting that has changed since the handed search
+
+    def check_size(self) -> None:
+        """Of the widest network that the search may try."""
+        widest = {"width": self.ranges["width"][-1]} if "width" in self.ranges else {}
+        resolved = resolve(self.kind, self.settings, self.prepared, widest)
+        check_size(self.kind, resolved, self.prepared)
+
+    def continuing(self, handed: Handoff, given: Mapping[str, Any]) -> "Task":
+        """With what an earlier stage fitted, as far as it still holds, and the rows seen so far."""
+        prepared = self.prepared
+        scaler = _read_scaler(handed.scaler, prepared) if handed.scaler else None
+        values = {name: value for name, value in handed.values.items() if self._is_open(name)}
+        changed = self._changed_since(handed, values) if values else None
+        handoff = Handoff(
+            {**given, "target": prepared.table.target},
+            {} if changed else values,
+            handed.scaler if scaler else None,
+            self._seen_after(handed.seen),
+        )
+        return replace(
+            self,
+            prepared=replace(prepared, scalers={scaler.name: scaler}) if scaler else prepared,
+            handoff=handoff,
+            scaler_refitted=bool(handed.scaler and not scaler),
+            values_outdated_by=changed,
+        )
+
+    def _seen_after(self, earlier: Seen) -> Seen:
+        table, plan, split = self.prepared.table, self.prepared.columns.plan, self.prepared.split
+        own = Seen().trained_on(table, plan, split.rows)
+        if not earlier.parts:
+            return own
+        seen = earlier.trained_on(table, plan, split.rows)
+        if leaked := int((seen.mask(table) > own.mask(table))[split.test].sum()):
+            raise PipelineError(
+                f"the run that --from gives was fitted on {leaked:,} of these test rows. Keep its "
+                "--seed, --test-fraction and kind of split, or leave out --from."
+            )
+        return seen
+
+    def _is_open(self, name: str) -> bool:
+        """Whether a value from an earlier search still has a place."""
+        if name in ("frequency_scale", "width") and name not in self.kind.takes:
+            return False
+        return not getattr(self.settings, "hidden" if name == "width" else name)
+
+    def _changed_since(self, handed: Handoff, values: Values) -> str | None:
+        """A setting on which a good rate depends, and which differs from that of the search."""
+        then = resolve(self.kind, Settings(**handed.given), self.prepared, handed.values).values()
+        settings = replace(self.settings, target=self.prepared.table.target)
+        now = resolve(self.kind, settings, self.prepared, values).values()
+        return next((name for name in SET_THE_RATE if then[name] != now[name]), None)
+
+
+def describe_scaler(scaler: Scaler, prepared: Prepared) -> dict[str, Any]:
+    """`(value - centre) / scale`, in raw units."""
+    return {
+        "name": scaler.name,
+        "features": [feature.name for feature in prepared.features],
+        "centre": (scaler.shift + prepared.centres).tolist(),
+        "scale": scaler.scale.tolist(),
+    }
+
+
+def _read_scaler(stored: dict[str, Any], prepared: Prepared) -> Scaler | None:
+    """None if it is for other inputs."""
+    if stored["features"] != [feature.name for feature in prepared.features]:
+        return None
+    shift = np.array(stored["centre"]) - prepared.centres
+    return Scaler(stored["name"], shift, np.array(stored["scale"]))
