@@ -1,14 +1,13 @@
 """A user's own `torch.nn.Module`, as a network that trains in cohorts of one."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
-from pipeline.engine.networks import DTYPE, Weights
+from pipeline.engine.networks import Weights, float32_by_default
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ class Custom:
     stacks = False
 
     def build(self, seed: int) -> nn.Module:
-        with torch.random.fork_rng(devices=[]), _default_dtype(DTYPE):
+        with torch.random.fork_rng(devices=[]), float32_by_default():
             torch.default_generator.manual_seed(seed)
             module = self.factory(self.inputs)
             if any(map(nn.parameter.is_lazy, module.parameters())):  # sized by their first rows
@@ -62,14 +61,3 @@ class Custom:
         for name, tensor in [*module.named_parameters(), *module.named_buffers()]:
             tensor.copy_(weights.get(name, tensor))
         return module
-
-
-@contextmanager
-def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
-    """Layers take the default dtype, and the same seed draws other values in another."""
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(before)

@@ -1,5 +1,7 @@
 """Networks as functions of stacked weights, so that one call runs every member of a cohort."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Protocol
@@ -75,3 +77,14 @@ def dense(weights: Weights, layer: int, x: Tensor) -> Tensor:
     if (bias := weights.get(f"bias{layer}")) is None:
         return torch.bmm(x, weight)
     return torch.baddbmm(bias, x, weight)
+
+
+@contextmanager
+def float32_by_default() -> Iterator[None]:
+    """For code that cannot be told a dtype: a user's factory, and torch's exporters."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(DTYPE)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)

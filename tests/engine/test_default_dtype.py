@@ -1,13 +1,17 @@
 """A caller's `torch.set_default_dtype(torch.float64)` changes no result, and stays in force."""
 
+import mlflow
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
-from pipeline import Regressor
+import pipeline
 from pipeline.engine.custom_network import Custom
 
 SHORT = {"lr": 0.03, "epochs": 15, "folds": 2}
+# Not a line, or the default model would keep only its trend.
+CURVE = pd.DataFrame({"x": np.linspace(-1, 1, 300), "y": np.linspace(-1, 1, 300) ** 2})
 
 
 def under_float64(action):
@@ -30,11 +34,10 @@ def own_network(inputs):
     ids=str,
 )
 def test_the_regressor_predicts_the_same(given):
-    x = np.random.default_rng(0).uniform(-1, 1, (300, 2))
-    y = x[:, 0] ** 2  # curved, or the default model would keep only its trend
+    x, y = CURVE[["x"]], CURVE["y"]
 
     def predictions():
-        return Regressor(**SHORT | given).fit(x, y).predict(x, coverage=0.8)
+        return pipeline.Regressor(**SHORT | given).fit(x, y).predict(x, coverage=0.8)
 
     np.testing.assert_array_equal(under_float64(predictions), predictions())
 
@@ -44,3 +47,11 @@ def test_a_users_network_starts_the_same():
         return Custom(3, own_network).initial(seed=5, frequency_scale=1.0)
 
     torch.testing.assert_close(under_float64(initial), initial(), rtol=0, atol=0)
+
+
+def test_a_run_stores_a_model_that_predicts_the_same(client):
+    def predictions():
+        result = pipeline.run(CURVE, "y", **SHORT, frequency_scale=0.3)
+        return mlflow.pyfunc.load_model(result.model_uri).predict(CURVE[["x"]])
+
+    np.testing.assert_allclose(under_float64(predictions), predictions(), rtol=0, atol=1e-6)
