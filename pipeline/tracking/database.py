@@ -3,13 +3,13 @@
 import atexit
 import hashlib
 import os
-import shutil
 import sqlite3
 import tempfile
 import uuid
 from contextlib import closing
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, urlencode
 
 import psutil
 import sqlalchemy
@@ -21,7 +21,7 @@ from pipeline.errors import PipelineError
 from pipeline.redaction import redact
 from pipeline.tracking.folders import artifact_root
 from pipeline.tracking.quiet import quietly
-from pipeline.tracking.relocation import apply_moves, find_moves
+from pipeline.tracking.relocation import Moves, apply_moves, find_moves
 from pipeline.tracking.schema import has_current_tables
 
 CONNECT_SECONDS = 4  # for each address of the host
@@ -30,7 +30,6 @@ LOCK_SECONDS = 20
 LOCAL_DISKS = {"apfs", "btrfs", "ext3", "ext4", "f2fs", "ntfs", "overlay", "tmpfs", "xfs", "zfs"}
 
 _opened: set[Path] = set()
-_snapshots: set[Path] = set()
 
 
 def sqlite_file(uri: str) -> Path | None:
@@ -46,42 +45,71 @@ def sqlite_uri(file: Path, like: str = "sqlite://") -> str:
     return sqlalchemy.make_url(like).set(database=file.as_posix()).render_as_string()
 
 
-def open_sqlite(uri: str, file: Path, create: bool) -> tuple[Path, bool]:
-    """The file to work on, which for a read-only store is a snapshot; and whether it is new."""
-    usable = _snapshot(file.resolve()) if file.exists() and _is_read_only(file) else file
-    _opened.add(usable.resolve())
-    if _has_tables(usable, uri):
-        return usable, False
+def open_sqlite(uri: str, file: Path, create: bool) -> bool:
+    """Whether the store was just made."""
+    _opened.add(file.resolve())
+    if _has_tables(file, uri):
+        return False
     if not create:
         raise _no_store(str(file))
     file.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{file.resolve()}.lock"):
         if created := not _has_tables(file, uri):
             _build(file)
-    return file, created
+    return created
 
 
-def follow_moves(store: Path, usable: dict[Path, Path]) -> None:
+def follow_moves(store: Path, registry: Path | None) -> Moves:
     """Mend the paths in a store that was copied or moved, and in a registry that came with it.
 
-    `usable` gives, for the file of each, the one that `open_sqlite` chose.
+    It gives the moves that could not be written, because the store is read-only.
     """
-    with closing(_connect(usable[store])) as connection:
+    with closing(_connect(store)) as connection:
         moves = find_moves(connection, store.resolve())
-    came_along = [
-        file
-        for file in usable
-        if file != store and any(map(file.resolve().is_relative_to, moves.values()))
-    ]
-    for file in [*came_along, store]:  # the store last, since only it shows what has moved
-        with closing(_connect(usable[file])) as connection:
+    if not moves or is_read_only(store):
+        return moves
+    files = [store]  # last, since only it shows what has moved
+    if registry and any(registry.resolve().is_relative_to(new) for new in moves.values()):
+        files.insert(0, registry)
+    for file in files:
+        with closing(_connect(file)) as connection:
             apply_moves(connection, store.resolve(), moves)
-    if moves:
-        checkpoint(usable[store])
+        checkpoint(file)
+    return {}
+
+
+def is_read_only(file: Path) -> bool:
+    """SQLite also writes beside the file."""
+    needed = (file, file.resolve().parent)
+    return file.exists() and not all(os.access(each, os.W_OK) for each in needed)
+
+
+def client_uri(uri: str) -> str:
+    """The URI by which MLflow can open a store, even one that is read-only."""
+    file = sqlite_file(uri)
+    if file is None or not is_read_only(file):
+        return uri
+    name, options = _read_only_address(file)
+    return sqlalchemy.URL.create(
+        "sqlite", database=name, query={**options, "uri": "true"}
+    ).render_as_string()
+
+
+def _read_only_address(file: Path) -> tuple[str, dict[str, str]]:
+    """A write-ahead log needs files beside the store even to read, unless that is "immutable"."""
+    file = file.resolve()
+    name = f"file:{quote(file.as_posix(), safe='')}"  # with a "/", MLflow would make folders of it
+    if any(Path(f"{file}-{suffix}").exists() for suffix in ("wal", "journal")):  # it is in use
+        return name, {"mode": "ro"}
+    # MLflow keeps connections by URI, and an immutable one would not see its owner's later writes.
+    return name, {"mode": "ro", "immutable": "1", "changed": str(file.stat().st_mtime_ns)}
 
 
 def _connect(file: Path) -> sqlite3.Connection:
-    return sqlite3.connect(file, timeout=LOCK_SECONDS)
+    if not is_read_only(file):
+        return sqlite3.connect(file, timeout=LOCK_SECONDS)
+    name, options = _read_only_address(file)
+    return sqlite3.connect(f"{name}?{urlencode(options)}", timeout=LOCK_SECONDS, uri=True)
 
 
 def _no_store(where: str) -> PipelineError:
@@ -89,27 +117,6 @@ def _no_store(where: str) -> PipelineError:
         f"there is no MLflow store at {where}. "
         "Run this in the folder that holds mlflow.db, or set MLFLOW_TRACKING_URI."
     )
-
-
-def _is_read_only(file: Path) -> bool:
-    """SQLite also writes beside the file."""
-    return not all(os.access(each, os.W_OK) for each in (file, file.resolve().parent))
-
-
-def _snapshot(file: Path) -> Path:
-    """A private copy. In place, a write-ahead log needs files beside it even to be read."""
-    folder = tempfile.mkdtemp(prefix="pipeline-store-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    snapshot = Path(folder, file.name).resolve()
-    in_use = any(Path(f"{file}-{suffix}").exists() for suffix in ("wal", "journal"))
-    address = f"{file.as_uri()}?{'mode=ro' if in_use else 'immutable=1'}"
-    with (
-        closing(sqlite3.connect(address, timeout=LOCK_SECONDS, uri=True)) as source,
-        closing(_connect(snapshot)) as copy,
-    ):
-        source.backup(copy)
-    _snapshots.add(snapshot)
-    return snapshot
 
 
 def _has_tables(file: Path, uri: str) -> bool:
@@ -142,19 +149,16 @@ def _is_local(file: Path) -> bool:
 
 
 @sqlalchemy.event.listens_for(sqlalchemy.Pool, "connect")
-def _configure(connection: Any, record: Any) -> None:
-    """Settings of our own stores' connections, for which MLflow has no option.
+def _sync_at_checkpoints(connection: Any, record: Any) -> None:
+    """A trial makes five commits, and waiting for the disk is most of what each costs.
 
-    A trial makes five commits, and waiting for the disk is most of what each costs. With a
-    write-ahead log, a commit that is not synced still survives a kill, and a power cut can lose
-    the latest commits but cannot damage the file.
+    With a write-ahead log, a commit that is not synced still survives a kill, and a power cut can
+    lose the latest commits but cannot damage the file. MLflow has no option for this.
     """
     if not isinstance(connection, sqlite3.Connection):
         return
-    file = Path(connection.execute("PRAGMA database_list").fetchone()[2]).resolve()
-    if file in _snapshots:  # what is written there would be lost
-        connection.execute("PRAGMA query_only = ON")
-    elif file in _opened and _has_log(connection):
+    name = connection.execute("PRAGMA database_list").fetchone()[2]
+    if name and Path(name).resolve() in _opened and _has_log(connection):
         connection.execute("PRAGMA synchronous = NORMAL")
         atexit.register(record.close)  # the last one to close removes the log's files
 

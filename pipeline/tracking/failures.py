@@ -29,7 +29,7 @@ class AwayError(StoreError):
 
 def read_only_error(uri: str) -> ReadOnlyError:
     return ReadOnlyError(
-        f"the MLflow store {uri} is read-only, so no run can be recorded. "
+        f"the MLflow store {uri} is read-only. "
         "Make it writable, or set MLFLOW_TRACKING_URI to another."
     )
 

@@ -11,7 +11,6 @@ from mlflow.entities import LoggedModel
 
 from pipeline.errors import PipelineError
 from pipeline.tracking.failures import MissingError
-from pipeline.tracking.folders import local_path
 from pipeline.tracking.registry import Version, get_version, logged_model
 from pipeline.tracking.runs import get_run
 from pipeline.tracking.store import Store
@@ -43,7 +42,7 @@ def _fetch_version(store: Store, version: Version, downloads: Path) -> StoredMod
     """By the files that the registry recorded. Its `source` may by now name another model."""
     ask = store.client.get_model_version_download_uri
     location = store.call(ask, version.name, str(version.number))
-    path = local_path(location)
+    path = store.path_of(location)
     # A registry that is kept apart from the store does not learn that the store's folder moved.
     if path and not path.exists() and (moved := _whole_model(store, path.parent.name)):
         location = moved.artifact_location
@@ -55,7 +54,7 @@ def _fetch_version(store: Store, version: Version, downloads: Path) -> StoredMod
 
 
 def _fetch_files(store: Store, uri: str, location: str, downloads: Path) -> Path:
-    folder = local_path(location)
+    folder = store.path_of(location)
     if folder is None:
         return Path(store.call(download_artifacts, location, dst_path=str(downloads)))
     if not folder.is_dir():

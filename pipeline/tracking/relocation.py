@@ -57,10 +57,16 @@ def find_moves(connection: sqlite3.Connection, database: Path) -> Moves:
 
 def apply_moves(connection: sqlite3.Connection, database: Path, moves: Moves) -> None:
     """In one transaction. A store with nothing to change is not written to."""
-    changes = list(_changes(connection, database.parent, moves)) if moves else []
+    changes = list(_changes(connection, database, moves)) if moves else []
     with connection:
         for statement, *values in changes:
             connection.execute(statement, values)
+
+
+def current_path(recorded: Path, database: Path, moves: Moves) -> Path:
+    """Files that were left behind are still read where they are."""
+    moved = _moved(recorded, database, moves)
+    return moved if _exists(moved) or not _exists(recorded) else recorded
 
 
 def _find_move(
@@ -84,26 +90,25 @@ def _find_move(
 
 
 def _changes(
-    connection: sqlite3.Connection, home: Path, moves: Moves
+    connection: sqlite3.Connection, database: Path, moves: Moves
 ) -> Iterator[tuple[str, str, int]]:
-    """Files that were left behind are still read where they are. New ones all go here."""
     for table, column, condition in PATHS:
+        # An experiment's path says where new files go, which is never into the original.
+        follow = _moved if table == "experiments" else current_path
         rows = connection.execute(f"SELECT rowid, {column} FROM {table} WHERE {condition}")
         for row, location in rows.fetchall():
             old = local_path(location or "")
-            if old is None or (new := _moved(old, home, moves)) is None:
-                continue
-            if table == "experiments" or _exists(new) or not _exists(old):
+            if old and (new := follow(old, database, moves)) != old:
                 yield f"UPDATE {table} SET {column} = ? WHERE rowid = ?", new.as_uri(), row
 
 
-def _moved(path: Path, home: Path, moves: Moves) -> Path | None:
+def _moved(path: Path, database: Path, moves: Moves) -> Path:
     for above in path.parents:
-        if above == home or above in moves.values():  # a copy may lie inside its original
-            return None
+        if above == database.parent or above in moves.values():  # a copy may be in its original
+            break
         if above in moves:
             return moves[above] / path.relative_to(above)
-    return None
+    return path
 
 
 def _is_empty(connection: sqlite3.Connection) -> bool:

@@ -20,7 +20,7 @@ from mlflow import entities
 from pipeline.errors import PipelineError, suggest
 from pipeline.redaction import redact
 from pipeline.tracking.failures import MissingError, StoreError, TakenError, read_only_error
-from pipeline.tracking.folders import artifact_root, local_path
+from pipeline.tracking.folders import artifact_root
 from pipeline.tracking.store import Store
 
 PARENT = "mlflow.parentRunId"
@@ -211,7 +211,7 @@ def download(store: Store, run_uri_or_id: str, artifact: str, into: Path) -> Pat
     run = _fetch(store, run_uri_or_id).info
     into.mkdir(parents=True, exist_ok=True)
     # MLflow's client would go by where it first saw the run's files, even once they have moved.
-    if folder := local_path(run.artifact_uri):
+    if folder := store.path_of(run.artifact_uri):
         source, copy = folder / artifact, into / artifact
         if not store.call(source.exists):
             return None

@@ -16,8 +16,9 @@ from pipeline.redaction import redact
 from pipeline.retry import wait_out
 from pipeline.signals import uninterrupted
 from pipeline.tracking.failures import AwayError, StoreError, explain
-from pipeline.tracking.folders import has_file_store
+from pipeline.tracking.folders import has_file_store, local_path
 from pipeline.tracking.quiet import quietly
+from pipeline.tracking.relocation import Moves, current_path
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -39,6 +40,7 @@ class Store:
     client: "MlflowClient" = field(repr=False)
     file: Path | None = None  # of a SQLite store
     read_only: bool = False  # of a SQLite store; a server tells only when it is written to
+    moves: Moves = field(default_factory=dict)  # of a read-only store, which cannot record them
     # While this is set, a request that finds the store away fails at once.
     given_up: threading.Event = field(default_factory=threading.Event, repr=False)
 
@@ -46,6 +48,11 @@ class Store:
     def needs_uri(self) -> bool:
         """Whether plain MLflow, started in the working folder with no URI, would miss it."""
         return has_file_store(Path()) or self.file != Path("mlflow.db").absolute()
+
+    def path_of(self, location: str) -> Path | None:
+        """Where files that the store has recorded are on this machine; None if on a server."""
+        path = local_path(location)
+        return current_path(path, self.file.resolve(), self.moves) if path and self.file else path
 
     def call(self, action: Callable[..., T], *arguments: Any, **options: Any) -> T:
         """Make a request that is safe to repeat, waiting for a store that has dropped out."""
@@ -86,40 +93,24 @@ class Store:
             self.call_once(checkpoint, self.file)
 
 
-@dataclass(frozen=True)
-class _Backend:
-    """The tracking store or the registry, checked and ready for MLflow's client."""
-
-    uri: str
-    created: bool = False
-    file: Path | None = None
-    usable_file: Path | None = None  # a snapshot, if the file is read-only
-
-    @property
-    def usable_uri(self) -> str:
-        from pipeline.tracking.database import sqlite_uri
-
-        return sqlite_uri(self.usable_file, like=self.uri) if self.usable_file else self.uri
-
-
 def open_store(create: bool = True) -> Store:
     """The store that the caller gave MLflow, else mlflow.db in the working folder."""
-    tracking_uri, registry_uri = _given_uris()
+    uri, registry_uri = _given_uris()
     from mlflow import MlflowClient
 
-    from pipeline.tracking.database import follow_moves
+    from pipeline.tracking import database
 
-    tracking = _prepare(tracking_uri, create)
-    registry = _prepare(registry_uri, create) if registry_uri else tracking
-    with _guarded(tracking.usable_uri, shown=tracking.uri):
-        if tracking.file:
-            files = {
-                b.file: b.usable_file for b in (registry, tracking) if b.file and b.usable_file
-            }
-            follow_moves(tracking.file, files)
-        client = MlflowClient(tracking.usable_uri, registry.usable_uri)
-    read_only = tracking.usable_file != tracking.file
-    return Store(redact(tracking.uri), tracking.created, client, tracking.file, read_only)
+    created = _prepare(uri, create)
+    if registry_uri:
+        _prepare(registry_uri, create)
+    with _guarded(uri):
+        file = database.sqlite_file(uri)
+        moves = (
+            database.follow_moves(file, database.sqlite_file(registry_uri or "")) if file else {}
+        )
+        client = MlflowClient(database.client_uri(uri), database.client_uri(registry_uri or uri))
+        read_only = file is not None and database.is_read_only(file)
+    return Store(redact(uri), created, client, file, read_only, moves)
 
 
 def check_server() -> None:
@@ -139,36 +130,38 @@ def _given_uris() -> tuple[str, str | None]:
     with quietly():
         import mlflow
 
-        from pipeline.tracking.database import sqlite_uri
-
     tracking, registry = mlflow.get_tracking_uri(), mlflow.get_registry_uri()
+    given = tracking if mlflow.is_tracking_uri_set() else "sqlite:///mlflow.db"
     apart = registry if registry != tracking else None
-    if not mlflow.is_tracking_uri_set():
-        tracking = sqlite_uri(Path("mlflow.db"))
-    for variable, uri in {"MLFLOW_TRACKING_URI": tracking, "MLFLOW_REGISTRY_URI": apart}.items():
-        if uri and "://" not in uri and not uri.startswith(("databricks", "arn:", "file:", "uc:")):
-            raise PipelineError(
-                f'{variable} is "{redact(uri)}", which is no URI. '
-                "Give one such as sqlite:///mlflow.db or http://localhost:5000."
-            )
-    return tracking, apart
+    return _absolute(given, "MLFLOW_TRACKING_URI"), apart and _absolute(
+        apart, "MLFLOW_REGISTRY_URI"
+    )
 
 
-def _prepare(uri: str, create: bool) -> _Backend:
+def _absolute(uri: str, variable: str) -> str:
+    if "://" not in uri and not uri.startswith(("databricks", "arn:", "file:", "uc:")):
+        raise PipelineError(
+            f'{variable} is "{redact(uri)}", which is no URI. '
+            "Give one such as sqlite:///mlflow.db or http://localhost:5000."
+        )
+    with _guarded(uri):
+        from pipeline.tracking.database import sqlite_file, sqlite_uri
+
+        return sqlite_uri(file, like=uri) if (file := sqlite_file(uri)) else uri
+
+
+def _prepare(uri: str, create: bool) -> bool:
+    """See that MLflow's client can use it as it is, or else make it. True if it was just made."""
     from pipeline.tracking import database
 
     with _guarded(uri):
         if file := database.sqlite_file(uri):
-            uri = database.sqlite_uri(file, like=uri)
-    with _guarded(uri):
-        if file:
-            usable, created = database.open_sqlite(uri, file, create)
-            return _Backend(uri, created, file, usable)
+            return database.open_sqlite(uri, file, create)
         if uri.startswith(DATABASES):
-            return _Backend(uri, database.open_remote(uri, create))
+            return database.open_remote(uri, create)
     if uri.startswith("http"):
         _check_mlflow_server(uri)
-    return _Backend(uri)
+    return False
 
 
 def _check_mlflow_server(uri: str) -> None:

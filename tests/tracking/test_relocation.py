@@ -167,12 +167,13 @@ def test_a_read_only_copy_is_read_from_its_own_files_and_not_changed(make, monke
         shutil.rmtree("a")
     Path("b/mlflow.db").chmod(0o444)
     if os.access("b/mlflow.db", os.W_OK):  # root may write to anything
-        monkeypatch.setattr(database, "_is_read_only", lambda file: True)
+        monkeypatch.setattr(database, "is_read_only", lambda file: True)
     make.use("b/mlflow.db")
     before, names = contents("b"), sorted(Path("b").iterdir())
 
     location = locate_model("models:/houses/1", Path())
     assert (location.folder.is_relative_to(Path("b").resolve()), location.run_id) == (True, run_id)
+    assert download(open_store(), run_id, "note.txt", Path("got")).read_text() == "kept"
     with pytest.raises(ReadOnlyError, match=r"/b/mlflow\.db is read-only"):
         start_run(open_store(), "houses", "next", "run")
     with pytest.raises(ReadOnlyError, match=r"/b/mlflow\.db is read-only"):
