@@ -15,11 +15,12 @@ from pipeline import workflow
 from pipeline.fitting.prepared import prepare
 from pipeline.models import kind_of
 from pipeline.request import Request, check
+from pipeline.serving.spelling import in_seconds
 from pipeline.settings import Settings, parse, rules
 from pipeline.tables.reading.reader import read_table
 from pipeline.task import Task
 
-TARGET = "(target)"
+TARGET, WEIGHT = "(target)", "(weight)"
 SECTIONS = (declared.COLUMNS, declared.MODEL, declared.TRAINING, declared.MACHINE)
 DEFAULTS = {
     each.name: each.default
@@ -53,17 +54,24 @@ class Regressor(RegressorMixin, BaseEstimator):
         ]
     )
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        y = in_seconds(y)
         labels = column_or_1d(validate_data(self, y=y), dtype=float, warn=True)
         frame = self._frame(X, reset=True)
         if len(labels) != len(frame):
             raise ValueError(f"X has {len(frame)} samples, and y has {len(labels)}.")
         given = parse(Settings, self.get_params()) | {"target": TARGET, "test_fraction": 0.0}
+        frame = frame.assign(**{TARGET: labels})
+        if sample_weight is not None:
+            if self.get_params()["weight"] is not None:
+                raise ValueError("weight and sample_weight both give the weights. Leave one out.")
+            frame[WEIGHT] = column_or_1d(sample_weight, dtype=float)
+            given["weight"] = WEIGHT
         check(request := Request(given=given))
         settings = request.settings
         if settings.correction == "reference":
             raise ValueError("Regressor has no trusted rows. Use pipeline.run(reference=…).")
-        prepared = prepare(read_table(frame.assign(**{TARGET: labels}), settings), settings)
+        prepared = prepare(read_table(frame, settings), settings)
         task = Task(prepared, settings, kind_of(settings.model)(settings.model))
         task.check_size()
         fit = workflow.fit(task)
@@ -76,6 +84,9 @@ class Regressor(RegressorMixin, BaseEstimator):
         """One number a row or, for a coverage, the columns prediction, lower and upper."""
         check_is_fitted(self)
         return self.model_.predict(self._frame(X, reset=False), coverage)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        return super().score(X, in_seconds(y), sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

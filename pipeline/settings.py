@@ -155,6 +155,8 @@ class Settings:
         "Column whose groups stay on one side of every split.")
     time: str | None = setting(COLUMNS, str, None,
         "Column of dates or numbers: test on the latest rows.")
+    weight: str | None = setting(COLUMNS, str, None,
+        "Column of row weights: a row of weight 2 counts as two, in training and in scores.")
     test_fraction: float = setting(COLUMNS, float, 0.2,
         "Share of rows held back for the final score.", at_least=0, below=1)
     folds: int = setting(COLUMNS, int, 5,
@@ -207,6 +209,9 @@ class Settings:
         "Epochs between drops of the step schedule. Default: a third of them.", at_least=1)
     loss: str = setting(TRAINING, str, "mse",
         "Loss to minimise; mae and huber resist outliers.", choices=("mse", "mae", "huber"))
+    metric: str | None = setting(TRAINING, str, None,
+        "Error that the search, the ranking and the gate go by. Default: mae under --loss mae or "
+        "huber, else rmse.", choices=("rmse", "mae"))
     huber_delta: float | None = setting(TRAINING, float, None,
         "Error, in target units, past which huber is linear. Default: from the noise.", above=0)
     reduction: str = setting(TRAINING, str, "mean",
@@ -302,6 +307,7 @@ class Resolved:
     decay_every: int | None
     epochs: int
     batch_size: int
+    metric: str
 
     def values(self) -> dict[str, Any]:
         """Every setting, by name."""

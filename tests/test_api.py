@@ -77,7 +77,10 @@ def test_the_regressor_imports_no_mlflow():
 
 
 @parametrize_with_checks(
-    [pipeline.Regressor(**QUICK), pipeline.Regressor(epochs=15, trials=1, folds=2)]
+    [pipeline.Regressor(**QUICK), pipeline.Regressor(epochs=15, trials=1, folds=2)],
+    expected_failed_checks=lambda estimator: {
+        "check_sample_weight_equivalence_on_dense_data": "repeating a row changes the folds"
+    },
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

@@ -168,7 +168,7 @@ def train(
     return run(build_request(data, config, values), context, "train", source)
 
 
-@command(settings(Settings, declared.READING, declared.RECORD), background.figures)
+@command(settings(Settings, declared.READING, "metric", declared.RECORD), background.figures)
 @model
 @data
 def correct(context: Context, model: str, data: Path | str, **values: Any) -> Result:
@@ -198,7 +198,7 @@ def evaluate(
     return evaluate(model, data, max_rmse, chosen, context)
 
 
-@command(settings(Settings, declared.READING, declared.RECORD))
+@command(settings(Settings, declared.READING, "metric", declared.RECORD))
 @model
 @click.option(
     "--data",

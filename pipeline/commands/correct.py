@@ -21,7 +21,6 @@ from pipeline.present.result import Result
 from pipeline.present.text import count
 from pipeline.settings import Settings
 from pipeline.tables.generator import truth_of
-from pipeline.tables.reading.reader import read_for_model
 from pipeline.tables.unseen import unseen_rows
 from pipeline.tracking.registry import check_name
 from pipeline.tracking.store import open_store
@@ -33,7 +32,7 @@ def correct(uri: str, data: Path | str, settings: Settings, context: Context) ->
     with context.timing("read"):
         old = open_model(uri)
         plan = old.model.plan
-        whole = read_for_model(data, plan, settings)
+        whole = old.read(data, settings)
         trusted = unseen_rows(whole, old.seen and old.seen.without_correction())
         exact = truth_table(truth_of(data, whole.target), old.model)
     with context.timing("correct"):

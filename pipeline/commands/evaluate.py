@@ -14,7 +14,6 @@ from pipeline.present.plotting import plot_predictions
 from pipeline.present.result import Result
 from pipeline.settings import Settings
 from pipeline.tables.generator import truth_of
-from pipeline.tables.reading.reader import read_for_model
 from pipeline.tables.unseen import unseen_rows
 from pipeline.tracking.store import open_store
 
@@ -25,7 +24,7 @@ def evaluate(
     with context.timing("read"):
         stored = open_model(uri)
         model = stored.model
-        rows = unseen_rows(read_for_model(data, model.plan, settings), stored.seen)
+        rows = unseen_rows(stored.read(data, settings), stored.seen)
     with context.timing("evaluate"):
         overruled = overrules(Contender(model, stored.seen), rows.whole, settings, trained_on=False)
         found = evaluate_model(model, rows, overruled, truth_of(data, rows.whole.target))

@@ -24,6 +24,7 @@ from pipeline.tables.reading.reader import read_for_model, read_table
 from pipeline.tables.reading.sources import STANDARD_INPUT
 from pipeline.tables.table import Table
 from pipeline.tables.unseen import UnseenRows, unseen_rows
+from pipeline.tables.weights import weighted_like
 from pipeline.task import Handoff, Task
 from pipeline.tracking.export import check_exportable
 from pipeline.tracking.registry import check_name
@@ -147,4 +148,4 @@ def _read_reference(data: Any, task: Task) -> UnseenRows | None:
             f"{error} That option does not reach --reference: save the trusted rows as a plain "
             "table, or train without them and give the option to `pipeline correct`."
         ) from None
-    return unseen_rows(table, task.handoff.seen)
+    return unseen_rows(weighted_like(table, task.prepared.table.weight), task.handoff.seen)

@@ -15,7 +15,6 @@ from pipeline.present.next_commands import open_ui
 from pipeline.present.result import Result
 from pipeline.settings import Settings
 from pipeline.tables.generator import truth_of
-from pipeline.tables.reading.reader import read_for_model
 from pipeline.tracking import registry
 from pipeline.tracking.failures import AwayError
 from pipeline.tracking.location import is_stored
@@ -34,7 +33,7 @@ def register(
     with context.timing("read"):
         stored, evidence = open_model(uri), Evidence()
         if data is not None:
-            table = read_for_model(data, stored.model.plan, settings)
+            table = stored.read(data, settings)
             evidence = Evidence(
                 table, truth=truth_table(truth_of(data, table.target), stored.model)
             )

@@ -9,8 +9,11 @@ from pipeline.present.findings.data import describe_rows, table_digest
 from pipeline.present.result import Result
 from pipeline.serving.model import Model
 from pipeline.settings import Settings
+from pipeline.tables.reading.reader import read_for_model
 from pipeline.tables.seen import Seen, load_seen
+from pipeline.tables.table import Table
 from pipeline.tables.unseen import UnseenRows
+from pipeline.tables.weights import weighted_like
 from pipeline.tracking.location import Location, locate_model
 from pipeline.tracking.package import load_model
 from pipeline.tracking.runs import download
@@ -28,6 +31,11 @@ class StoredModel:
     def heading(self, stage: str, settings: Settings) -> Heading:
         default = settings.name or self.location.experiment
         return Heading(stage, self.location.subject, settings.experiment, default)
+
+    def read(self, data: Path | str, settings: Settings) -> Table:
+        """Labelled rows, read and weighted as the model's own were."""
+        table = read_for_model(data, self.model.plan, settings)
+        return weighted_like(table, self.model.facts.get("weight"))
 
 
 def open_model(uri: str) -> StoredModel:

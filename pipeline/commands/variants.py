@@ -9,6 +9,7 @@ from pipeline.commands.studies import claim_study
 from pipeline.commands.train import fit_and_record, register_fit
 from pipeline.errors import DivergedError, PipelineError
 from pipeline.fit import Fit
+from pipeline.fitting.resolving import metric_of
 from pipeline.present.figures.plots import Curves, Plots
 from pipeline.present.findings.data import describe_task
 from pipeline.present.findings.of_fit import describe_divergence
@@ -77,7 +78,7 @@ def _common_metric(tasks: list[Task]) -> str | None:
     def judges(task: Task) -> tuple[object, ...]:
         split, trusted = task.prepared.split, task.reference
         validating = sum(len(fold.validation) for fold in split.folds)
-        rows = split.digest, split.rows.tobytes(), validating
+        rows = split.digest, split.rows.tobytes(), validating, task.prepared.table.weight
         return task.prepared.table.target, *rows, trusted and digest(trusted.hashes)
 
     if len(set(map(judges, tasks))) > 1:
@@ -85,5 +86,5 @@ def _common_metric(tasks: list[Task]) -> str | None:
     if trusted := tasks[0].reference:
         return "trusted_rmse" if len(trusted.labels) > 1 else None
     rows = "val" if len(tasks[0].prepared.split.search.validation) else "train"
-    # RMSE would choose the variant that follows the outliers.
-    return f"{rows}_rmse" if all(task.settings.loss == "mse" for task in tasks) else f"{rows}_mae"
+    by_rmse = all(metric_of(task.settings) == "rmse" for task in tasks)
+    return f"{rows}_rmse" if by_rmse else f"{rows}_mae"

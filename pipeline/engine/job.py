@@ -23,6 +23,7 @@ class Dataset:
     matrix: np.ndarray  # (row, feature), encoded; its dtype is the one trained in
     target: np.ndarray  # (row,), already scaled
     target_scale: TargetScale
+    row_weights: np.ndarray | None = None  # (row,), with a mean of about 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,7 @@ class Recipe:
     optimizer: Optimizer
     schedule: Schedule = field(default_factory=Schedule)
     loss: Loss = field(default_factory=Loss)
+    metric: str | None = None  # "rmse" or "mae", to validate by; else the loss
     epochs: int
     batch_size: int  # 0 is all the rows
     shuffle: bool = True
@@ -81,7 +83,7 @@ class Outcome:
     ending: Ending = "complete"
     weights: Weights = field(default_factory=dict)  # those kept
     epoch: int = 0  # after which they were kept
-    score: float = math.inf  # theirs: validation RMSE under plain MSE, else the loss
+    score: float = math.inf  # theirs: the recipe's metric on the validation rows, else the loss
     val_rmse: float = math.nan  # theirs, in target units
     train_losses: Curve = field(default_factory=list)
     val_rmses: Curve = field(default_factory=list)

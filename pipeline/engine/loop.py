@@ -158,8 +158,9 @@ class Loop:
         y = torch.cat([batch.y for batch in self._validation], 1)
         share = torch.cat([batch.share for batch in self._validation], 1)
         share = share / share.sum(1, keepdim=True)
-        rmse = ((scale.undo(output) - scale.undo(y)).square() * share).sum(1).sqrt().tolist()
-        if loss.kind == "mse" and not scale.log:
+        error = scale.undo(output) - scale.undo(y)
+        rmse = (error.square() * share).sum(1).sqrt().tolist()
+        if self._recipe.metric == "rmse":
             return rmse, rmse
-        # RMSE would favour the checkpoint that follows the outliers.
-        return (loss.value(output - y) * share).sum(1).tolist(), rmse
+        each = error.abs() if self._recipe.metric == "mae" else loss.value(output - y)
+        return (each * share).sum(1).tolist(), rmse

@@ -30,6 +30,7 @@ class DeviceData:
     target: Tensor
     shift: Tensor
     scale: Tensor
+    row_weights: np.ndarray | None
 
     def gather(self, positions: np.ndarray) -> tuple[Tensor, Tensor]:
         index = torch.from_numpy(positions.ravel()).to(self.matrix.device)
@@ -43,7 +44,7 @@ def place(dataset: Dataset, scaler: Scaler, device: str) -> DeviceData:
     target, shift, scale = (
         torch.as_tensor(array).to(matrix) for array in (dataset.target, scaler.shift, scaler.scale)
     )
-    return DeviceData(matrix, target, shift, scale)
+    return DeviceData(matrix, target, shift, scale, dataset.row_weights)
 
 
 def batches(
@@ -63,6 +64,8 @@ def batches(
             share[member, : len(piece)] = 1 if summed else 1 / size
             if not summed and (last := len(piece) % size):
                 share[member, len(piece) - last : len(piece)] = 1 / last
+        if data.row_weights is not None:
+            share *= data.row_weights[positions]
         x, y = data.gather(positions)
         parts = (each.split(size, dim=1) for each in (x, y, torch.from_numpy(share).to(y)))
         yield from map(Minibatch, *parts)

@@ -16,32 +16,34 @@ class Bias:
     slope: float  # of the corrected residuals against the prediction; 0 unless it is clear
 
 
-def estimate_bias(actual: np.ndarray, prediction: np.ndarray, by_factor: bool) -> Bias:
+def estimate_bias(
+    actual: np.ndarray, prediction: np.ndarray, by_factor: bool, weights: np.ndarray | None = None
+) -> Bias:
     rows = len(actual)
-    others = rows - 1 or math.nan
+    weights = np.ones(rows) if weights is None else weights / weights.mean()
     if by_factor:
-        correction = Correction(factor=float(actual.sum() / prediction.sum()))
+        correction = Correction(factor=float(weights @ actual / (weights @ prediction)))
     else:
-        correction = Correction(offset=float(np.mean(actual - prediction)))
+        correction = Correction(offset=float(weights @ (actual - prediction) / rows))
     corrected = correction.apply(prediction)
     residual = actual - corrected
-    standard_error = math.sqrt(residual @ residual / others / rows)
+    standard_error = math.sqrt(np.sum((weights * residual) ** 2) / (rows - 1 or math.nan) / rows)
     if by_factor:
-        standard_error /= float(prediction.mean())
-    left_out = actual - left_out_residual(residual, prediction, by_factor, rows)
+        standard_error /= float(weights @ prediction / rows)
+    left_out = actual - left_out_residual(residual, prediction, weights, by_factor, rows)
     return Bias(correction, standard_error, left_out, _clear_slope(corrected, residual))
 
 
 def left_out_residual(
-    residual: np.ndarray, prediction: np.ndarray, by_factor: bool, rows: int
+    residual: np.ndarray, prediction: np.ndarray, weights: np.ndarray, by_factor: bool, rows: int
 ) -> np.ndarray:
     """Each corrected residual, had its row been left out of the `rows` that gave the correction.
 
     A row pulls the correction towards itself by its share. Those not given count as average ones.
     """
-    weights = prediction if by_factor else np.ones(len(residual))
-    total = weights.mean() * max(len(weights), rows)
-    return residual * total / np.where(weights < total, total - weights, np.nan)
+    pull = weights * prediction if by_factor else weights
+    total = pull.mean() * max(len(pull), rows)
+    return residual * total / np.where(pull < total, total - pull, np.nan)
 
 
 def _clear_slope(prediction: np.ndarray, residual: np.ndarray) -> float:

@@ -27,21 +27,33 @@ def calibrate(prepared: Prepared, trained: Trained, model: Model) -> Model:
     residual = trained.error_ratio * (prepared.target[rows] - prediction) / unit
     # Within one block of time, inputs go with the error in ways that do not last beyond it.
     inputs = prepared.matrix[rows, :0] if trained.resolved.given.time else prepared.matrix[rows]
-    return replace(model, intervals=fit_intervals(inputs, position, residual))
+    return replace(
+        model, intervals=fit_intervals(inputs, position, residual, prepared.weights[rows])
+    )
 
 
-def fit_intervals(matrix: np.ndarray, prediction: np.ndarray, residual: np.ndarray) -> Intervals:
+def fit_intervals(
+    matrix: np.ndarray, prediction: np.ndarray, residual: np.ndarray, weights: np.ndarray
+) -> Intervals:
     """Calibrate on at most `MOST_ROWS` rows that the predictions were not fitted to."""
     error = np.abs(residual)
     if len(error) < PARTS or not error.any():
-        return Intervals(0.0, [], [], [], np.sort(error).tolist())
+        return Intervals(0.0, [], [], [], _ascending(error, weights))
     part = np.arange(len(error)) % PARTS
     scores = np.empty(len(error))
     for held in (part == number for number in range(PARTS)):
         fitted = _fit_width(matrix[~held], prediction[~held], error[~held] + 0.01 * error.mean())
         scores[held] = error[held] / fitted.width(matrix[held], prediction[held])
     whole = _fit_width(matrix, prediction, error + 0.01 * error.mean())
-    return replace(whole, scores=np.sort(scores).tolist())
+    return replace(whole, scores=_ascending(scores, weights))
+
+
+def _ascending(scores: np.ndarray, weights: np.ndarray) -> list[float]:
+    """As many quantiles of the weighted scores as there are scores: under equal weights, them."""
+    if len(scores) == 0:
+        return []
+    levels = (np.arange(len(scores)) + 0.5) / len(scores)
+    return np.quantile(scores, levels, weights=weights, method="inverted_cdf").tolist()
 
 
 def _fit_width(matrix: np.ndarray, prediction: np.ndarray, error: np.ndarray) -> Intervals:

@@ -51,7 +51,9 @@ def correct_on_labels(prepared: "Prepared", trained: "Trained") -> Corrected:
         return Corrected(model, None)
     # The mean residual would bring back the outliers that a robust loss ignored.
     applied = source == "train" or (settings.correction != "none" and settings.loss == "mse")
-    estimate = _estimate(model, prepared.target[rows], prediction, source, applied)
+    estimate = _estimate(
+        model, prepared.target[rows], prediction, prepared.weights[rows], source, applied
+    )
     return Corrected(_applying(estimate, model), estimate)
 
 
@@ -64,24 +66,33 @@ def correct_on_reference(model: Model, trusted: Table) -> Corrected:
         )
     prediction = model.predict_encoded(encode(model.plan, trusted.frame))
     require_finite(prediction)
-    estimate = _estimate(model, actual, model.uncorrected(prediction), "reference", applied=True)
-    estimate = replace(estimate, rmse_before=score(actual, prediction).rmse)
+    estimate = _estimate(
+        model, actual, model.uncorrected(prediction), trusted.weights, "reference", applied=True
+    )
+    estimate = replace(estimate, rmse_before=score(actual, prediction, trusted.weights).rmse)
     return Corrected(_applying(estimate, model), estimate)
 
 
-def measure_bias(model: Model, actual: np.ndarray, prediction: np.ndarray) -> Bias:
+def measure_bias(
+    model: Model, actual: np.ndarray, prediction: np.ndarray, weights: np.ndarray | None
+) -> Bias:
     """Exact labels show every trend, so one that is lost in the model's own error is none."""
-    bias = estimate_bias(actual, prediction, by_factor=model.log_target)
+    bias = estimate_bias(actual, prediction, model.log_target, weights)
     if abs(bias.slope) * prediction.std() < NOTABLE_TREND * model.facts.get("expected_rmse", 0):
         return replace(bias, slope=0.0)
     return bias
 
 
 def _estimate(
-    model: Model, actual: np.ndarray, uncorrected: np.ndarray, source: str, applied: bool
+    model: Model,
+    actual: np.ndarray,
+    uncorrected: np.ndarray,
+    weights: np.ndarray,
+    source: str,
+    applied: bool,
 ) -> Estimate:
-    bias = measure_bias(model, actual, uncorrected)
-    before, after = (score(actual, each).rmse for each in (uncorrected, bias.left_out))
+    bias = measure_bias(model, actual, uncorrected, weights)
+    before, after = (score(actual, each, weights).rmse for each in (uncorrected, bias.left_out))
     return Estimate(source, len(actual), bias, model.log_target, applied, before, after)
 
 

@@ -17,14 +17,14 @@ def importance(prepared: Prepared, model: Model, rows: np.ndarray) -> dict[str, 
     for number, feature in enumerate(prepared.features):
         places.setdefault(feature.column, []).append(number)
     rows = sample(rows, int(np.clip(IMPORTANCE_ROWS // len(places), 50, 2000)))
-    matrix, actual = prepared.matrix[rows], prepared.target[rows]
-    baseline = score(actual, model.predict_encoded(matrix)).rmse
+    matrix, actual, weights = prepared.matrix[rows], prepared.target[rows], prepared.weights[rows]
+    baseline = score(actual, model.predict_encoded(matrix), weights).rmse
     others = matrix[np.random.default_rng(0).permutation(len(rows))]
     rises = {}
     for column, numbers in places.items():
         shuffled = matrix.copy()
         shuffled[:, numbers] = others[:, numbers]
-        rises[column] = score(actual, model.predict_encoded(shuffled)).rmse - baseline
+        rises[column] = score(actual, model.predict_encoded(shuffled), weights).rmse - baseline
     return dict(sorted(rises.items(), key=lambda item: -item[1]))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.errors import PipelineError
 from pipeline.evaluation.bias import left_out_residual
-from pipeline.evaluation.scores import rmse_gain
+from pipeline.evaluation.scores import Score, paired_gain, score
 from pipeline.fitting.predicting import predict_rows
 from pipeline.serving.encoding import encode
 from pipeline.serving.model import Model
@@ -57,9 +57,9 @@ class Decision:
     differing: tuple[object, ...] = ()
     judges: Judges = "table"
     rows: int | None = None
-    rmse: float | None = None
-    champion_rmse: float | None = None
-    standard_error: float | None = None
+    metric: str = "rmse"
+    scores: tuple[Score, Score] | None = None  # the new model's, and the champion's
+    standard_error: float | None = None  # of their difference in the metric
     error: PipelineError | None = None  # why one of them cannot read the rows
 
 
@@ -96,10 +96,13 @@ def judge(new: Contender, champion: Contender, evidence: Evidence, settings: Set
     groups = None
     if settings.group and judges == "table":
         groups = hash_rows(table.frame, [table.column(settings.group)])[fair]
-    gain, standard_error = rmse_gain(errors[fair], old_errors[fair], groups)
-    rmse = float(np.sqrt(np.mean(errors[fair] ** 2)))
-    promoted = gain > max(standard_error, ROUNDING * rmse)
-    return Decision(promoted, "compared", (), judges, rows, rmse, rmse + gain, standard_error)
+    metric = settings.metric or new.model.facts.get("metric", "rmse")
+    errors, old_errors, weights = errors[fair], old_errors[fair], table.weights[fair]
+    gain, standard_error = paired_gain(errors, old_errors, weights, groups, metric)
+    actual = table.frame[table.target].to_numpy()[fair]
+    own, other = (score(actual, actual - each, weights) for each in (errors, old_errors))
+    promoted = gain > max(standard_error, ROUNDING * getattr(own, metric))
+    return Decision(promoted, "compared", (), judges, rows, metric, (own, other), standard_error)
 
 
 def overrules(contender: Contender, table: Table, settings: Settings, trained_on: bool) -> bool:
@@ -142,6 +145,10 @@ def _honest_errors(contender: Contender, table: Table, settings: Settings) -> np
     errors = actual - prediction
     if (corrected := seen.mask(own, "corrected") & untrained).any():
         errors[corrected] = left_out_residual(
-            errors[corrected], prediction[corrected], model.log_target, seen.count("corrected")
+            errors[corrected],
+            prediction[corrected],
+            table.weights[corrected],
+            model.log_target,
+            seen.count("corrected"),
         )
     return errors

@@ -46,9 +46,10 @@ def evaluate_model(
     matrix, actual = encode(model.plan, rows.table.frame), rows.labels
     prediction = model.predict_encoded(matrix)
     require_finite(prediction)
-    own = score(actual, prediction)
-    bias = measure_bias(model, actual, prediction)
-    corrected_rmse = score(actual, bias.left_out).rmse
+    weights = rows.table.weights
+    own = score(actual, prediction, weights)
+    bias = measure_bias(model, actual, prediction, weights)
+    corrected_rmse = score(actual, bias.left_out, weights).rmse
     expected = model.facts.get("expected_rmse")
 
     # An RMSE from few rows is itself uncertain.
@@ -58,7 +59,7 @@ def evaluate_model(
     recommendation: Recommendation = "check" if overruled else "correct" if biased else "keep"
     if (corrected_rmse if biased else own.rmse) > tolerated:
         recommendation = "retrain"
-    coverage = measure_coverage(model, matrix, prediction, actual)
+    coverage = measure_coverage(model, matrix, prediction, actual, weights)
     drift = find_drift(model.facts["profile"], matrix, features(model.plan))
     truth = None
     if generator:

@@ -24,36 +24,51 @@ class Coverage:
     width: float  # their mean
 
 
-def score(actual: np.ndarray, prediction: np.ndarray) -> Score:
+def score(actual: np.ndarray, prediction: np.ndarray, weights: np.ndarray | None = None) -> Score:
+    def mean(values: np.ndarray) -> float:
+        return float(np.average(values, weights=weights))
+
     residual = actual - prediction
-    squared, variance = float(np.mean(residual**2)), float(actual.var())
-    r2 = 1 - squared / variance if variance else math.nan
-    return Score(math.sqrt(squared), float(np.abs(residual).mean()), r2, float(residual.mean()))
+    squared, variance = mean(residual**2), mean((actual - mean(actual)) ** 2)
+    r2 = 1 - squared / variance if variance and np.ptp(actual) else math.nan
+    return Score(math.sqrt(squared), mean(np.abs(residual)), r2, mean(residual))
 
 
 def measure_coverage(
-    model: Model, matrix: np.ndarray, prediction: np.ndarray, actual: np.ndarray
+    model: Model,
+    matrix: np.ndarray,
+    prediction: np.ndarray,
+    actual: np.ndarray,
+    weights: np.ndarray,
 ) -> Coverage | None:
     if not model.intervals.supports(COVERAGE):
         return None
     lower, upper = model.bounds(matrix, prediction, COVERAGE)
     held = (lower <= actual) & (actual <= upper)
-    return Coverage(float(held.mean()), float(np.mean(upper - lower)))
+    return Coverage(*(float(np.average(each, weights=weights)) for each in (held, upper - lower)))
 
 
-def rmse_gain(
-    errors: np.ndarray, rival_errors: np.ndarray, groups: np.ndarray | None = None
+def paired_gain(
+    errors: np.ndarray,
+    rival_errors: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None = None,
+    metric: str = "rmse",
 ) -> tuple[float, float]:
-    """By how much the RMSE is below a rival's on the same rows, and that gain's standard error.
+    """By how much the metric is below a rival's on the same rows, and that gain's standard error.
 
     The rows of a group err together, so they count as one observation.
     """
-    own, rival = math.sqrt(np.mean(errors**2)), math.sqrt(np.mean(rival_errors**2))
-    # rival - own = mean(rival_errors² - errors²) / (rival + own), a mean of paired differences.
-    differences = (rival_errors**2 - errors**2) / (rival + own or 1)
-    deviations = differences - differences.mean()
+    share = weights / weights.sum()
+    differences = np.abs(rival_errors) - np.abs(errors)
+    if metric == "rmse":
+        # rival - own = mean(rival_errors² - errors²) / (rival + own), a mean of differences too.
+        both = math.sqrt(share @ errors**2) + math.sqrt(share @ rival_errors**2)
+        differences = (rival_errors**2 - errors**2) / (both or 1)
+    gain = float(share @ differences)
+    deviations = share * (differences - gain)
     if groups is not None:
         deviations = np.bincount(np.unique(groups, return_inverse=True)[1], deviations)
     if (count := len(deviations)) < 2:
-        return rival - own, math.inf
-    return rival - own, math.sqrt(deviations @ deviations * count / (count - 1)) / len(errors)
+        return gain, math.inf
+    return gain, math.sqrt(deviations @ deviations * count / (count - 1))

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from pipeline.evaluation.drift import profile_inputs
-from pipeline.evaluation.scores import Coverage, Score, measure_coverage, rmse_gain, score
+from pipeline.evaluation.scores import Coverage, Score, measure_coverage, paired_gain, score
 from pipeline.fitting.least_squares import fit_least_squares
 from pipeline.fitting.predicting import predict_rows, require_finite
 from pipeline.fitting.prepared import Prepared
@@ -38,8 +38,11 @@ class Yardstick:
 
 def score_model(prepared: Prepared, trained: Trained, model: Model) -> Scored:
     split, matrix, target = prepared.split, prepared.matrix, prepared.target
+    weights, held_out = prepared.weights, trained.held_out
     out_of_fold = model.correction.apply(trained.held_out_prediction)
-    validation = score(target[trained.held_out], out_of_fold) if len(out_of_fold) else None
+    validation = (
+        score(target[held_out], out_of_fold, weights[held_out]) if len(out_of_fold) else None
+    )
     kind: Literal["test", "val", "train"]
     if len(split.test) or validation is None:
         kind, rows = ("test", split.test) if len(split.test) else ("train", split.rows)
@@ -47,13 +50,19 @@ def score_model(prepared: Prepared, trained: Trained, model: Model) -> Scored:
     else:
         kind, rows, prediction = "val", trained.held_out, out_of_fold
     require_finite(prediction)
-    actual, coverage = target[rows], None
+    actual, weights, coverage = target[rows], weights[rows], None
     if kind == "test":
         few = slice(None, None, len(rows) // MOST_SCORED_ROWS + 1)
-        coverage = measure_coverage(model, matrix[rows[few]], prediction[few], actual[few])
-    own, uncorrected = score(actual, prediction), score(actual, model.uncorrected(prediction))
+        coverage = measure_coverage(
+            model, matrix[rows[few]], prediction[few], actual[few], weights[few]
+        )
+    own, uncorrected = (
+        score(actual, each, weights) for each in (prediction, model.uncorrected(prediction))
+    )
     facts = {
         "profile": profile_inputs(matrix, split.rows, prepared.features),
+        "metric": trained.resolved.metric,
+        "weight": prepared.table.weight,
         "split": _split_kind(prepared, trained.resolved.given),
         **({} if kind == "train" else {"expected_rmse": own.rmse}),
     }
@@ -64,19 +73,22 @@ def score_model(prepared: Prepared, trained: Trained, model: Model) -> Scored:
 def yardsticks(prepared: Prepared, scored: Scored, grouped: bool) -> dict[str, Yardstick]:
     """Least squares and the mean, fitted and scored on the same rows as the model."""
     split, matrix, target, rows = prepared.split, prepared.matrix, prepared.target, scored.rows
+    weights = prepared.weights
     if scored.kind == "val":
         line, mean = np.empty((2, len(rows)))
         for fitted, held in split.folds:
             places = rows.searchsorted(held)
-            line[places] = fit_least_squares(matrix, target, fitted).predict(matrix, held)
-            mean[places] = target[fitted].mean()
+            line[places] = fit_least_squares(matrix, target, weights, fitted).predict(matrix, held)
+            mean[places] = np.average(target[fitted], weights=weights[fitted])
     else:
         line = prepared.least_squares.predict(matrix, rows)
-        mean = np.full(len(rows), target[split.rows].mean())
+        mean = np.full(len(rows), np.average(target[split.rows], weights=weights[split.rows]))
     actual, groups = target[rows], split.units[rows] if grouped else None
-    errors = actual - scored.prediction
+    errors, weights = actual - scored.prediction, weights[rows]
     return {
-        name: Yardstick(score(actual, rival), *rmse_gain(errors, actual - rival, groups))
+        name: Yardstick(
+            score(actual, rival, weights), *paired_gain(errors, actual - rival, weights, groups)
+        )
         for name, rival in (("least_squares", line), ("mean", mean))
     }
 

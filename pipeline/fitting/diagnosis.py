@@ -40,8 +40,13 @@ def has_stalled(prepared: Prepared, settings: Settings, model: Model) -> bool:
         return False
     sample = prepared.sample
     actual = prepared.target[sample]
-    own = np.mean((actual - model.predict_encoded(prepared.matrix[sample])) ** 2)
-    line = np.mean((actual - prepared.least_squares.predict(prepared.matrix, sample)) ** 2)
+    predictions = (
+        model.predict_encoded(prepared.matrix[sample]),
+        prepared.least_squares.predict(prepared.matrix, sample),
+    )
+    own, line = (
+        np.average((actual - p) ** 2, weights=prepared.weights[sample]) for p in predictions
+    )
     expected = line * (rows + inputs + 1) / (rows - inputs - 1)
     return bool(own >= max(1.2 * expected, expected + 0.02 * actual.var()))
 

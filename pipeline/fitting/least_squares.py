@@ -24,17 +24,21 @@ def _blocks(rows: np.ndarray, width: int) -> Iterator[np.ndarray]:
     return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
-def fit_least_squares(matrix: np.ndarray, target: np.ndarray, rows: np.ndarray) -> Line:
+def fit_least_squares(
+    matrix: np.ndarray, target: np.ndarray, row_weights: np.ndarray, rows: np.ndarray
+) -> Line:
     """By the normal equations, summed in float64 a block at a time."""
-    width, mean_target = matrix.shape[1], target[rows].mean()
+    width, count = matrix.shape[1], row_weights[rows].sum()
+    mean_target = row_weights[rows] @ target[rows] / count
     gram, moment, total = np.zeros((width, width)), np.zeros(width), np.zeros(width)
     for block in _blocks(rows, width):
-        x = matrix[block].astype(float)
+        root = np.sqrt(row_weights[block])
+        x = matrix[block] * root[:, None]
         gram += x.T @ x
-        moment += (target[block] - mean_target) @ x
-        total += x.sum(0)
-    mean = total / len(rows)
-    gram -= len(rows) * np.outer(mean, mean)
+        moment += (root * (target[block] - mean_target)) @ x
+        total += root @ x
+    mean = total / count
+    gram -= count * np.outer(mean, mean)
     length = np.sqrt(np.maximum(gram.diagonal(), 0))
     length[length == 0] = 1
     # The trace of ridge picks the shortest solution where columns are redundant.

@@ -15,6 +15,7 @@ from pipeline.tables.columns import Columns, plan_columns
 from pipeline.tables.limits import require_memory
 from pipeline.tables.split import Split, sample, split_table
 from pipeline.tables.table import Table
+from pipeline.tables.weights import weighted_by
 
 SAMPLE_FLOATS = 200_000
 BYTES_PER_ROW = 48  # hashes, targets and predictions
@@ -35,6 +36,10 @@ class Prepared:
     _conditionings: dict[tuple[str, bool], Conditioning] = field(default_factory=dict, init=False)
 
     @property
+    def weights(self) -> np.ndarray:
+        return self.table.weights
+
+    @property
     def centres(self) -> np.ndarray:
         return np.array([feature.centre for feature in self.features])
 
@@ -51,7 +56,7 @@ class Prepared:
 
     @cached_property
     def least_squares(self) -> Line:
-        return fit_least_squares(self.matrix, self.target, self.split.rows)
+        return fit_least_squares(self.matrix, self.target, self.weights, self.split.rows)
 
     def scaler(self, name: str) -> Scaler:
         if name not in self.scalers:
@@ -68,6 +73,7 @@ class Prepared:
 
 
 def prepare(table: Table, settings: Settings) -> Prepared:
+    table = weighted_by(table, settings.weight)
     target = table.frame[table.target].to_numpy()
     _check_target(table, target, settings)
     split = split_table(table, settings)
@@ -94,7 +100,8 @@ def prepare(table: Table, settings: Settings) -> Prepared:
         statistics if settings.scale_target else "none",
         log=settings.target_transform == "log",
     )
-    dataset = Dataset(matrix, scale.apply(target).astype(np.float32), scale)
+    relative = table.weights / table.weights[split.rows].mean() if table.weight else None
+    dataset = Dataset(matrix, scale.apply(target).astype(np.float32), scale, relative)
     return Prepared(table, split, columns, inputs, matrix, target, dataset)
 
 

@@ -29,6 +29,7 @@ def build_recipe(kind: Kind, resolved: Resolved, prepared: Prepared) -> Recipe:
             resolved.schedule, resolved.decay or 1.0, resolved.decay_every or 1, kind.warm_up
         ),
         loss=Loss(given.loss, _huber_delta(given, prepared), given.reduction == "sum"),
+        metric=validation_metric(given),
         epochs=resolved.epochs,
         batch_size=resolved.batch_size,
         shuffle=given.shuffle,
@@ -36,6 +37,12 @@ def build_recipe(kind: Kind, resolved: Resolved, prepared: Prepared) -> Recipe:
         tolerance=given.tolerance,
         patience=given.patience,
     )
+
+
+def validation_metric(settings: Settings) -> str | None:
+    """What ranks trials and checkpoints. None is the loss itself, which plain MSE shows as RMSE."""
+    plain = settings.loss == "mse" and settings.target_transform == "none"
+    return settings.metric or ("rmse" if plain else None)
 
 
 def build_member(resolved: Resolved, fold: Fold, prefitted: Weights, number: int) -> Member:

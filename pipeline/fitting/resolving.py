@@ -35,7 +35,13 @@ def resolve(kind: Kind, settings: Settings, prepared: Prepared, values: Values) 
         decay_every=chosen.decay_every or (math.ceil(epochs / 3) if schedule == "step" else None),
         epochs=epochs,
         batch_size=batch_size,
+        metric=metric_of(settings),
     )
+
+
+def metric_of(settings: Settings) -> str:
+    """RMSE would favour the model that follows the outliers, which a robust loss ignores."""
+    return settings.metric or ("mae" if settings.loss in ("mae", "huber") else "rmse")
 
 
 def learning_rates(kind: Kind, settings: Settings, prepared: Prepared, values: Values) -> Range:

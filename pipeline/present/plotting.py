@@ -25,6 +25,7 @@ GRID_POINTS = 120
 ROWS = {"test": "test rows", "val": "validation rows", "train": "training rows"}
 OBJECTIVES = {
     "val_rmse": "validation RMSE",
+    "val_mae": "validation MAE",
     "val_loss": "validation loss",
     "train_loss": "training loss",
 }
@@ -123,7 +124,7 @@ def _line_fit(fit: "Fit") -> LineFit | None:
     corrected = None
     if model.facts["correction"] != "none":
         at_judges = (np.interp(judges[0][:, 0], grid[:, 0], each) for each in fits)
-        corrections = [measure_bias(model, judges[1], each).correction for each in at_judges]
+        corrections = [measure_bias(model, judges[1], each, None).correction for each in at_judges]
         corrected = np.array([own.apply(each) for own, each in zip(corrections, fits, strict=True)])
         corrected[-1] = model.predict_encoded(grid)
     truth = None

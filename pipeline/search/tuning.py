@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from pipeline.engine.dispatch import Progress, largest_cohort
 from pipeline.engine.halving import Halving
@@ -14,7 +13,7 @@ from pipeline.engine.workers import Workers
 from pipeline.errors import DivergedError
 from pipeline.fitting.diagnosis import cure
 from pipeline.fitting.ranges import Choice, Range, Values
-from pipeline.fitting.recipes import build_member, build_recipe
+from pipeline.fitting.recipes import build_member, build_recipe, validation_metric
 from pipeline.fitting.resolving import learning_rates, resolve
 from pipeline.search.space import Space
 from pipeline.search.study import Study, Trial
@@ -28,13 +27,11 @@ SHARED_BY_A_COHORT = ("optimizer", "scaler", "width")
 MOST_SEARCH_ROWS = 100_000
 LONG_TRIAL = 2400  # steps, of which a twelfth already shows a rate's worth
 
-Objective = Literal["val_rmse", "val_loss", "train_loss"]
-
 
 @dataclass(frozen=True)
 class Tuned:
     study: str
-    objective: Objective
+    objective: str  # val_rmse, val_mae, val_loss or train_loss
     trials: list[Trial]
     best: Trial
     reused: int  # trials that the study had finished before
@@ -121,11 +118,10 @@ def _halving(schedule: str, epochs: int, steps: int) -> Halving:
     return Halving(tuple(sorted({round(share * epochs) - 1 for share in shares} - {-1})), keep)
 
 
-def _objective(task: Task) -> Objective:
+def _objective(task: Task) -> str:
     if len(task.prepared.split.search.validation) == 0:
         return "train_loss"
-    plain = task.settings.loss == "mse" and task.settings.target_transform == "none"
-    return "val_rmse" if plain else "val_loss"
+    return f"val_{validation_metric(task.settings) or 'loss'}"
 
 
 def _trial_folds(task: Task) -> list[Fold]:

@@ -56,6 +56,8 @@ def plan_columns(table: Table, rows: np.ndarray, settings: Settings) -> Columns:
         reason = None
         if name in drop:
             reason = "dropped with --drop"
+        elif name == table.weight and name not in keep:
+            reason = "the --weight column"
         elif name in group - keep - time:
             reason = "the --group column"
         elif name not in keep | time | {table.target}:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
 from pipeline.serving.quantities import Reading
@@ -26,6 +27,15 @@ class Table:
     empty: tuple[str, ...] = ()  # columns with no values, which the frame lacks
     encoding: str | None = None  # of a text file that is not UTF-8
     categorical: frozenset[str] = frozenset()  # the columns whose type in the source is a category
+    weight: str | None = None  # the column of row weights
+    weightless: int = 0  # rows of weight 0, which the frame lacks
+
+    @property
+    def weights(self) -> np.ndarray:
+        """(row,). Without a column of weights, ones that take no memory."""
+        if self.weight is None:
+            return np.broadcast_to(1.0, len(self.frame))
+        return self.frame[self.weight].to_numpy()
 
     def column(self, typed: str) -> str:
         """The column that a user means, whatever its case and spaces."""

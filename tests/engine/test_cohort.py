@@ -50,7 +50,8 @@ def members(**shared):
 
 def recipe(**changes):
     plain = {"network": NETWORKS["mlp"], "optimizer": Adam(), "epochs": 25, "batch_size": 10}
-    return Recipe(scaler=UNSCALED, **plain | changes)
+    metric = "rmse" if changes.get("loss", Loss()).kind == "mse" else None
+    return Recipe(scaler=UNSCALED, metric=metric, **plain | changes)
 
 
 def plain_forward(network, weights, x):

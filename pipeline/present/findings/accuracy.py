@@ -35,7 +35,8 @@ def against_yardsticks(
     scored: "Scored", yardsticks: "dict[str, Yardstick]", rows: str, row_hashes: np.ndarray
 ) -> Result:
     rivals = {name: each.score for name, each in yardsticks.items()}
-    return headline(f"{scored.kind}_rmse", row_hashes, scored.model.plan["target"]) + Result(
+    metric = scored.model.facts["metric"]
+    return headline(f"{scored.kind}_{metric}", row_hashes, scored.model.plan["target"]) + Result(
         verdict=verdict(scored.own, yardsticks, len(scored.rows), rows),
         scored_rows=rows,
         scores={"this model": scored.own} | {YARDSTICKS[name]: rivals[name] for name in rivals},

@@ -46,6 +46,7 @@ def describe_rows(rows: UnseenRows) -> Result:
         params={"data": whole.name},
         tags={"data_digest": table_digest(whole)},
         rows={"read": whole.rows_read, "used": len(rows.table.frame), "seen": rows.left_out},
+        facts={"Weights": f'by "{whole.weight}"'} if whole.weight else {},
         notes=notes,
     )
 
@@ -59,6 +60,10 @@ def _task_facts(task: "Task") -> dict[str, str]:
     data = f"{count(len(table.frame), 'row')}, {count(len(columns.plan['columns']), 'input')}"
     if table.rows_without_target:
         data += f"; left out {count(table.rows_without_target, 'row')} with no target"
+    if table.weight:
+        data += f'; weighted by "{table.weight}"'
+    if table.weightless:
+        data += f", without {count(table.weightless, 'row')} of weight 0"
     if table.encoding:
         data += f"; read as {table.encoding} text"
     if task.is_generated:

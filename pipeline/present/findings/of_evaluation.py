@@ -10,7 +10,9 @@ from pipeline.present.text import count, listing, number
 def describe_evaluation(found: Evaluation, max_rmse: float | None) -> Result:
     model, rows = found.model, count(len(found.prediction), "new row")
     return (
-        headline("eval_rmse", found.rows.hashes, model.plan["target"])
+        headline(
+            f"eval_{model.facts.get('metric', 'rmse')}", found.rows.hashes, model.plan["target"]
+        )
         + Result(model=model, scored_rows=rows, scores={"this model": found.own})
         + intervals("eval", model, found.coverage, rows)
         + (against_truth(found.truth, rows, model, leads=False) if found.truth else Result())

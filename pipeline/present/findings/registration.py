@@ -17,14 +17,13 @@ def describe_registration(registration: Registration, leads: bool = False) -> Re
         standing = f"is added, and the champion stays at version {registration.champion_version}"
     also = f' It has the alias "{alias}".' if alias not in (None, CHAMPION) else ""
     said = f"{uri} {standing}: {reason(decision)}{also}"
-    scores = {"gate_rmse": decision.rmse, "gate_champion_rmse": decision.champion_rmse}
     return Result(
         version=registration.version,
         promoted=decision.promoted,
         champion_version=registration.champion_version,
         reason=reason(decision),
         params={"name": registration.name},
-        metrics={name: value for name, value in scores.items() if value is not None},
+        metrics={f"gate_{name}": value for name, value in _errors(decision).items()},
         tags={"registered": uri, "promoted": decision.promoted},
         details={"gate": gate_fields(decision)},
         verdict=said if leads else "",
@@ -34,9 +33,22 @@ def describe_registration(registration: Registration, leads: bool = False) -> Re
 
 def gate_fields(decision: Decision) -> dict[str, object]:
     """As they stand in --json, and in the version's tags."""
-    numbers = ("rmse", "champion_rmse", "standard_error", "rows")
-    opening = {"promoted": decision.promoted, "reason": reason(decision)}
-    return opening | {name: getattr(decision, name) for name in numbers}
+    return {
+        "promoted": decision.promoted,
+        "reason": reason(decision),
+        "metric": decision.metric,
+        **{"rmse": None, "champion_rmse": None} | _errors(decision),
+        "standard_error": decision.standard_error,
+        "rows": decision.rows,
+    }
+
+
+def _errors(decision: Decision) -> dict[str, float]:
+    return {
+        whose + metric: getattr(found, metric)
+        for whose, found in zip(("", "champion_"), decision.scores or (), strict=False)
+        for metric in ("rmse", decision.metric)
+    }
 
 
 def reason(decision: Decision) -> str:
@@ -79,10 +91,12 @@ def _too_few(decision: Decision) -> str:
 
 
 def _comparison(decision: Decision) -> str:
-    own, other, error = decision.rmse, decision.champion_rmse, decision.standard_error
-    assert own is not None and other is not None and error is not None
+    assert decision.scores and decision.standard_error is not None
+    own, other = (getattr(each, decision.metric) for each in decision.scores)
+    error, metric = decision.standard_error, decision.metric.upper()
+    rows = f"{decision.rows:,} {JUDGES[decision.judges]} that neither has seen"
     return (
-        f"its RMSE of {number(own)} is {'lower' if decision.promoted else 'not lower'} than the "
-        f"champion's {number(other)} by more than the standard error ({number(error, 2)}), "
-        f"on {decision.rows:,} {JUDGES[decision.judges]} that neither has seen."
+        f"its {metric} of {number(own)} is {'lower' if decision.promoted else 'not lower'} than "
+        f"the champion's {number(other)} by over the standard error ({number(error, 2)}), "
+        f"on {rows}."
     )
