@@ -46,7 +46,7 @@ def test_a_new_correction_replaces_the_stored_one_and_both_models_are_judged(cli
     corrected = cli("correct", "models:/kept@champion", "trusted.csv", "--name=kept", "--json").json
     assert str(client.get_model_version_by_alias("kept", "champion").version) == "2"
     served = mlflow.pyfunc.load_model(corrected["model_uri"])
-    assert "onnx" in served.metadata.flavors
+    assert "onnx" in served.metadata.flavors and "ONNX" not in str(corrected)
     np.testing.assert_allclose(served.predict(table), expected + 1000, atol=0.01)
     judged = cli("evaluate", "model", "trusted.csv", "--json").json
     assert judged["metrics"]["eval_rmse"] == pytest.approx(1000, abs=0.01)

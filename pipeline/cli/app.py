@@ -168,7 +168,11 @@ def train(
     return run(build_request(data, config, values), context, "train", source)
 
 
-@command(settings(Settings, declared.READING, "metric", declared.RECORD), background.figures)
+@command(
+    settings(Settings, declared.READING, "metric", declared.RECORD),
+    background.exporter,
+    background.figures,
+)
 @model
 @data
 def correct(context: Context, model: str, data: Path | str, **values: Any) -> Result:

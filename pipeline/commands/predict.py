@@ -1,20 +1,31 @@
-"""predict: stream a file through a model.
+"""predict: stream a file through a model, on all the cores.
 
-Importing MLflow and torch takes longer than predicting most files. So all that touches the store
-can run in the background, and each side imports only what it needs.
+Importing MLflow takes longer than predicting most files, so all that touches the store can run in
+the background.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
+import pandas as pd
+import pyarrow as pa
+
 from pipeline.commands.context import Context
+from pipeline.errors import PipelineError
 from pipeline.present.result import Result
 from pipeline.present.text import count
+from pipeline.serving.model import Model
+from pipeline.serving.runtimes import StoredNetwork
 from pipeline.settings import Settings
+from pipeline.tables.prediction_files import write_predictions
 from pipeline.tracking.failures import StoreError
 from pipeline.tracking.location import Location, locate_model
+from pipeline.tracking.package import load_model
 from pipeline.tracking.store import open_store
+
+MOST_THREADS = 8  # reading keeps no more than this busy, and each holds a batch
 
 
 def predict(
@@ -28,25 +39,43 @@ def predict(
     context: Context,
 ) -> Result:
     with context.timing("read"), TemporaryDirectory() as downloads:
-        locating = context.background.submit(locate_model, uri, Path(downloads))
-        from pipeline.commands.streaming import stream_predictions
-        from pipeline.tracking.package import load_model
-
-        location = locating.result()
+        location = context.background.submit(locate_model, uri, Path(downloads)).result()
         model = load_model(location.folder, uri)
-    with context.timing("predict"):
-        written = stream_predictions(model, coverage, data, output, settings, carry, stream)
-    # The run comes after the work, so that a bad file leaves none.
-    params = {"model_uri": uri, "data": Path(data).name, "output": output, "coverage": coverage}
+    sums = []
+
+    def predict_batch(frame: pd.DataFrame) -> pd.DataFrame:
+        try:
+            predicted = model.predict(frame, coverage)
+        except ValueError as error:
+            raise PipelineError(str(error)) from None
+        columns = pd.DataFrame({"prediction": predicted}) if coverage is None else predicted
+        sums.append(columns["prediction"].sum())
+        return columns
+
+    with context.timing("predict"), _cores_for(model) as cores:
+        threads = min(cores, MOST_THREADS)
+        rows = write_predictions(
+            data, output, model.plan, settings, predict_batch, carry, stream, threads
+        )
     where = f" to {output}" if output else ""
     result = Result(
-        verdict=f"Wrote {count(written.rows, 'prediction')}{where}.",
+        verdict=f"Wrote {count(rows, 'prediction')}{where}.",
         model_uri=location.uri,
-        params=params,
-        metrics=vars(written),
-        rows={"read": written.rows, "used": written.rows},
+        params={"model_uri": uri, "data": Path(data).name, "output": output, "coverage": coverage},
+        metrics={"rows": rows, "mean_prediction": sum(sums) / rows if rows else float("nan")},
+        rows={"read": rows, "used": rows},
     )
+    # The run comes after the work, so that a bad file leaves none.
     return context.background.submit(_record, result, location, settings.experiment).result()
+
+
+def _cores_for(model: Model) -> AbstractContextManager[int]:
+    """How many batches may run at once, with the model's runtime kept to one thread for each."""
+    if isinstance(model.network, StoredNetwork) and model.network.onnx:
+        return nullcontext(pa.cpu_count())  # it heeds OMP_NUM_THREADS, as torch does
+    from pipeline.engine.threads import one_thread_each
+
+    return one_thread_each()
 
 
 def _record(result: Result, location: Location, experiment: str | None) -> Result:

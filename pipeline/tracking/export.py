@@ -7,7 +7,8 @@ imports no MLflow, so that a second process can run it.
 import copy
 import io
 import threading
-from contextlib import redirect_stderr
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
 
+from pipeline.engine.networks import float32_by_default
 from pipeline.errors import PipelineError
 from pipeline.serving.correction import Correction
 from pipeline.serving.encoding import features
@@ -32,7 +34,7 @@ _ONE_AT_A_TIME = threading.Lock()  # torch's exporters keep their state in globa
 
 def export_model(model: Model, folder: Path) -> str:
     """Write the network's files, and name the runtime that will serve them: onnx or torch."""
-    with _ONE_AT_A_TIME, quietly():
+    with _exporting():
         module = _corrected(model)
         rows = _made_up_rows(model, module)
         program = _export(module, rows.shape[1])
@@ -50,7 +52,7 @@ def export_model(model: Model, folder: Path) -> str:
 
 def check_exportable(model: Model) -> None:
     """Refuse a user's network that could not be saved, before any time goes into training it."""
-    with _ONE_AT_A_TIME, quietly():
+    with _exporting():
         _export(_corrected(model), len(features(model.plan)))
 
 
@@ -61,10 +63,16 @@ def can_travel(model: Model) -> bool:
 
 def warm_up() -> None:
     """Pay for the imports that a first export needs."""
-    module = nn.Linear(2, 1, dtype=torch.float32)
-    with _ONE_AT_A_TIME, quietly():
+    with _exporting():
+        module = nn.Linear(2, 1)
         _archive(_export(module, 2))
         trace_module(module, np.zeros((EXAMPLE_ROWS, 2), np.float32))
+
+
+@contextmanager
+def _exporting() -> Iterator[None]:
+    with _ONE_AT_A_TIME, quietly(), float32_by_default():
+        yield
 
 
 class _Corrected(nn.Module):
@@ -125,7 +133,7 @@ def _made_up_rows(model: Model, module: nn.Module) -> np.ndarray:
 
 
 def _export(module: nn.Module, inputs: int) -> ExportedProgram:
-    example = torch.zeros(EXAMPLE_ROWS, inputs, dtype=torch.float32)
+    example = torch.zeros(EXAMPLE_ROWS, inputs)
     try:
         with redirect_stderr(io.StringIO()):  # a failure prints the whole graph
             any_rows = {0: torch.export.Dim.DYNAMIC}

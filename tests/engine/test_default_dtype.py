@@ -54,4 +54,4 @@ def test_a_run_stores_a_model_that_predicts_the_same(client):
         result = pipeline.run(CURVE, "y", **SHORT, frequency_scale=0.3)
         return mlflow.pyfunc.load_model(result.model_uri).predict(CURVE[["x"]])
 
-    np.testing.assert_allclose(under_float64(predictions), predictions(), rtol=0, atol=1e-6)
+    np.testing.assert_array_equal(under_float64(predictions), predictions())

@@ -4,8 +4,10 @@ import pickle
 from dataclasses import replace
 from pathlib import Path
 
+import mlflow
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -15,7 +17,7 @@ from pipeline.serving.encoding import encode
 from pipeline.tracking.export import can_travel
 from pipeline.tracking.onnx_export import was_traced
 from pipeline.tracking.package import load_model, save_model
-from tests.samples import QUICK, fit, houses, line
+from tests.samples import QUICK, fit, houses, line, save
 
 ROWS = houses(40, seed=1)
 LARGE = Correction(factor=1.1234567891, offset=1_700_000_001.123)  # float32 would be off by 1.1
@@ -99,12 +101,17 @@ def test_a_users_network_is_served_by_onnx_runtime_and_leaves_no_path(capfd):
         assert str(place).encode() not in loaded.network.onnx + loaded.network.pt2
 
 
-def test_a_network_that_onnx_cannot_express_is_served_by_torch(capfd):
-    model = fit(houses(), model=f"{__name__}:Inexpressible", epochs=2, folds=1)[0].model
-    loaded = saved(model)
-    assert requirements() == {"mlflow", "numpy", "pandas", "torch"}
-    assert not Path("model/data/model.onnx").exists() and capfd.readouterr() == ("", "")
-    np.testing.assert_allclose(loaded.predict(ROWS), model.predict(ROWS))
+def test_a_network_that_onnx_cannot_express_is_served_by_torch_and_the_summary_says_so(cli, client):
+    options = [f"--model={__name__}:Inexpressible", "--epochs=2", "--folds=1", "--lr=0.01"]
+    done = cli("train", save(line()), "--target=y", "--name=odd", *options)
+    assert done.status == 0 and "served by torch" in " ".join(done.out.split())
+    folder = Path(mlflow.artifacts.download_artifacts("models:/odd/1", dst_path="model"))
+    assert requirements(folder) == {"mlflow", "numpy", "pandas", "torch"}
+    assert not (folder / "data/model.onnx").exists()
+    assert cli("predict", "models:/odd/1", "table.csv", "--output=out.csv").status == 0
+    served = mlflow.pyfunc.load_model(str(folder)).predict(line()[["x"]])
+    assert served.std() > 0
+    np.testing.assert_allclose(pd.read_csv("out.csv")["prediction"], served)
 
 
 def test_a_graph_that_predicts_something_else_is_not_kept(monkeypatch):
