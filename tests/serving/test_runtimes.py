@@ -68,7 +68,7 @@ def test_a_correction_is_undone():
     ids=["tabular", "mlp", "line"],
 )
 def test_a_built_in_network_is_traced_and_predicts_the_same_for_any_number_of_rows(given, capfd):
-    model = fit(houses(), **{"epochs": 4, **given})[0].model
+    model = fit(houses(), **{"epochs": 4, **given}).model
     loaded = saved(model)
     assert can_travel(model) and was_traced(loaded.network.onnx)
     assert capfd.readouterr() == ("", "")
@@ -79,7 +79,7 @@ def test_a_built_in_network_is_traced_and_predicts_the_same_for_any_number_of_ro
 
 
 def test_a_loaded_model_takes_a_new_correction_in_place_of_its_old_one():
-    model = replace(fit(houses(), epochs=4)[0].model, correction=Correction(2.0, 50.0))
+    model = replace(fit(houses(), epochs=4).model, correction=Correction(2.0, 50.0))
     matrix = encode(model.plan, ROWS)
     loaded = pickle.loads(pickle.dumps(saved(model)))
     again = saved(replace(loaded, correction=LARGE), "again")
@@ -90,7 +90,7 @@ def test_a_loaded_model_takes_a_new_correction_in_place_of_its_old_one():
 
 
 def test_a_users_network_is_served_by_onnx_runtime_and_leaves_no_path(capfd):
-    model = fit(houses(), model=f"{__name__}:Reshaping", epochs=2, folds=2)[0].model
+    model = fit(houses(), model=f"{__name__}:Reshaping", epochs=2, folds=2).model
     model = replace(model, correction=LARGE)
     loaded = saved(model)
     assert not can_travel(model) and can_travel(loaded) and "torch" not in requirements()
@@ -121,6 +121,6 @@ def test_a_graph_that_predicts_something_else_is_not_kept(monkeypatch):
         return export(nn.Sequential(module, nn.Hardtanh(0, 2.9)), *arguments, **options)
 
     monkeypatch.setattr(torch.onnx, "export", faulty)
-    model = fit(line(), **QUICK)[0].model
+    model = fit(line(), **QUICK).model
     np.testing.assert_allclose(saved(model).predict(line()), model.predict(line()))
     assert "torch" in requirements()

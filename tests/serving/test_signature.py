@@ -15,7 +15,7 @@ from tests.samples import QUICK, fit
 
 
 def as_pyfunc(frame, **given):
-    save_model(fit(frame, **QUICK, **given)[0].model, Path("model"))
+    save_model(fit(frame, **QUICK, **given).model, Path("model"))
     return mlflow.pyfunc.load_model("model")
 
 
@@ -49,3 +49,24 @@ def test_levels_that_are_one_number_stay_apart_in_a_request():
     if Version(mlflow.__version__) >= Version("3.19"):  # earlier servers refuse the type "any"
         answer = request(model, "code,other\n007,001\n7,002\n07,001\n", "text/csv")
         assert answer == pytest.approx([10, 20, 30], abs=0.5)
+
+
+def test_cells_of_any_type_pass_mlflows_check_with_their_meaning():
+    rng = np.random.default_rng(0)
+    kinds = {
+        "bins": pd.cut([1, 5, 9], 3),
+        "tenths": pd.Categorical(np.float32([0.1, 0.2, 0.7])),
+        "floats": np.float32([0.1, 0.2, 0.7]),
+        "months": pd.period_range("2024-01", periods=3, freq="M"),
+        "waits": pd.to_timedelta([1, 90, None], unit="s"),
+        "zoned": pd.to_datetime(["2024-01-01", "2024-06-01", None]).tz_localize("Asia/Tokyo"),
+        "lists": [[1], [1, 2], []],
+        "bytes": [b"a", b"b", None],
+        "counts": pd.array([1, 2, None], "Int64"),
+        "regions": ["NA", "EU", None],
+    }
+    picked = {name: rng.integers(3, size=300) for name in kinds}
+    frame = pd.DataFrame({name: pd.Series(kinds[name]).array[picked[name]] for name in kinds})
+    model = as_pyfunc(frame.assign(y=sum(picked.values())), categorical=["floats"])
+    assert set(model.metadata.get_input_schema().input_names()) == set(kinds)
+    np.testing.assert_allclose(model.predict(frame), model.get_raw_model().predict(frame))
