@@ -50,6 +50,8 @@ def test_the_readme():
 def test_the_walk_through_and_deployment():
     follow("docs/walk-through.md")
     assert len(pd.read_csv("predictions.csv")) == 5
+    (from_onnx,) = follow("docs/serving.md")
+    assert from_onnx.count("[") == 1 + 5
     rolled_back, _ = follow("docs/deployment.md")
     assert "is the champion: it was set by hand" in rolled_back
 
