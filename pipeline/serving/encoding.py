@@ -69,12 +69,17 @@ def encode(plan: Plan, frame: pd.DataFrame) -> np.ndarray:
         for column in plan["columns"]
     ]
     matrix = np.zeros((len(frame), sum(widths)), np.float32)
+    quantities, left = [], 0
+    for column, values, width in zip(plan["columns"], cells, widths, strict=True):
+        out, left = matrix[:, left : left + width], left + width
+        if column["kind"] == "category":
+            _fill_category(out, column, values)
+        else:
+            quantities.append((out, column, values))
     for start in range(0, len(frame), ROWS_AT_ONCE):
-        rows, left = slice(start, start + ROWS_AT_ONCE), 0
-        for column, values, width in zip(plan["columns"], cells, widths, strict=True):
-            fill = _fill_category if column["kind"] == "category" else _fill_quantity
-            fill(matrix[rows, left : left + width], column, values[rows])
-            left += width
+        rows = slice(start, start + ROWS_AT_ONCE)
+        for out, column, values in quantities:
+            _fill_quantity(out[rows], column, values[rows])
     return matrix
 
 
@@ -167,7 +172,7 @@ def _fill_category(out: np.ndarray, column: Column, cells: Any) -> None:
     codes, names = categories(cells, column["reading"])
     places = _places(column)
     found = [places.get(name, places.get(in_float32(name), -1)) for name in (*names, "")]
-    hot = np.array(found)[codes]
+    hot = np.array(found, np.int32)[codes]
     rows = np.flatnonzero(hot >= 0)
     out[rows, hot[rows]] = 1
 

@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Mapping, Set
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,7 @@ def spellings(cells: Any) -> tuple[np.ndarray, list[str]]:
         # Spelt first, since a list has no hash, and True has the same as 1.
         cells = np.array([None if is_gap(cell) else spell(cell) for cell in cells], object)
     codes, distinct = pd.factorize(cells)
-    return codes, [spell(cell) for cell in distinct]
+    return codes, [spell(cell) for cell in np.asarray(distinct)]
 
 
 def is_gap(value: Any) -> bool:
@@ -140,7 +141,12 @@ def fold(text: str) -> str:
 
 def label(value: Any) -> str:
     """One spelling for a category: 7, 7.0 and " 7" agree, as do Ltd and ltd. A gap is ""."""
-    text = fold(spell(value)).removesuffix(".").rstrip()
+    return _label(spell(value))
+
+
+@lru_cache(maxsize=1 << 14)  # the same categories come again in every batch and request
+def _label(spelt: str) -> str:
+    text = fold(spelt).removesuffix(".").rstrip()
     if text in MISSING:
         return text if text in GAP_WORDS else ""
     if text.isdecimal() or not PLAIN_NUMBER.fullmatch(text):
