@@ -36,6 +36,7 @@ _CHOICES = {
 }
 _SHORT_DATE = re.compile(r" *(\d\d)[-/.]\d\d[-/.](\d\d)(?!\d)")
 _SERIAL_DATE = re.compile(r"[2-5]\d{4}([.,]\d+)?")
+_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # pandas 2 takes "str" to spell a gap "None"
 
 
 class AmbiguousError(PipelineError):
@@ -267,7 +268,7 @@ def _categories(column: ColumnBuffer, distinct: Distinct, reading: Reading) -> A
         spellings = pa.concat_arrays([pa.array(respelt, pa.string()), spellings])
     named = labels(spellings, reading)
     if len(named) > CATEGORIES:
-        return pd.array(named.take(pa.array(codes, mask=codes < 0)), dtype="str")
-    folded = pd.Categorical(pd.array(named, dtype="str"))
+        return pd.array(named.take(pa.array(codes, mask=codes < 0)), dtype=_TEXT)
+    folded = pd.Categorical(pd.array(named, dtype=_TEXT))
     places = np.append(folded.codes, folded.codes.dtype.type(-1)).take(codes)
     return pd.Categorical.from_codes(places, dtype=folded.dtype, validate=False)
