@@ -66,7 +66,7 @@ def follow_moves(store: Path, registry: Path | None) -> Moves:
     """
     with closing(_connect(store)) as connection:
         moves = find_moves(connection, store.resolve())
-    if not moves or is_read_only(store):
+    if is_read_only(store):
         return moves
     files = [store]  # last, since only it shows what has moved
     if registry and any(registry.resolve().is_relative_to(new) for new in moves.values()):
@@ -74,7 +74,8 @@ def follow_moves(store: Path, registry: Path | None) -> Moves:
     for file in files:
         with closing(_connect(file)) as connection:
             apply_moves(connection, store.resolve(), moves)
-        checkpoint(file)
+        if moves:
+            checkpoint(file)
     return {}
 
 

@@ -7,7 +7,7 @@ that experiment's runs, then /old has become the database's folder.
 
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -35,29 +35,25 @@ CONTENTS = """
         FROM logged_models
     ) WHERE folder IS NOT NULL GROUP BY folder
 """
-BIRTH = "SELECT creation_time, artifact_location FROM experiments WHERE experiment_id = 0"
 
 
 def find_moves(connection: sqlite3.Connection, database: Path) -> Moves:
     """`database` is the resolved path of the store that `connection` reads."""
-    born, first_location = connection.execute(BIRTH).fetchone() or (None, "")
+    born = _birth_of(connection)
     moves: dict[Path, Path] = {}
     for location, ids in connection.execute(CONTENTS).fetchall():
         folder = local_path(location)
         if folder and (move := _find_move(folder, set((ids or "").split(",")), database, born)):
             moves.setdefault(*move)
-    # A store with no files yet gives no such clue. MLflow made it in the folder above mlruns/0.
-    first = local_path(first_location or "")
-    if not moves and first and first.match("mlruns/0") and _is_empty(connection):
-        old = first.parent.parent
-        if not _exists(old):
-            moves[old] = database.parent
     return moves
 
 
 def apply_moves(connection: sqlite3.Connection, database: Path, moves: Moves) -> None:
     """In one transaction. A store with nothing to change is not written to."""
-    changes = list(_changes(connection, database, moves)) if moves else []
+    if moves:
+        changes = list(_changes(connection, database, moves, PATHS))
+    else:  # a guess may say where new files go, but never where old ones are
+        changes = list(_changes(connection, database, _guess_move(connection, database), PATHS[:1]))
     with connection:
         for statement, *values in changes:
             connection.execute(statement, values)
@@ -90,9 +86,9 @@ def _find_move(
 
 
 def _changes(
-    connection: sqlite3.Connection, database: Path, moves: Moves
+    connection: sqlite3.Connection, database: Path, moves: Moves, paths: Sequence[tuple[str, ...]]
 ) -> Iterator[tuple[str, str, int]]:
-    for table, column, condition in PATHS:
+    for table, column, condition in paths:
         # An experiment's path says where new files go, which is never into the original.
         follow = _moved if table == "experiments" else current_path
         rows = connection.execute(f"SELECT rowid, {column} FROM {table} WHERE {condition}")
@@ -111,10 +107,15 @@ def _moved(path: Path, database: Path, moves: Moves) -> Path:
     return path
 
 
-def _is_empty(connection: sqlite3.Connection) -> bool:
-    """Of models, whose files could be on a disk that is only away for now."""
-    models = "SELECT 1 FROM logged_models UNION ALL SELECT 1 FROM model_versions"
-    return connection.execute(models).fetchone() is None
+def _guess_move(connection: sqlite3.Connection, database: Path) -> Moves:
+    """For a store with no models to go by: the folder in which MLflow made it, if that is gone."""
+    query = """
+        SELECT artifact_location FROM experiments
+        WHERE artifact_location LIKE '%/mlruns/0' AND NOT EXISTS (SELECT 1 FROM logged_models)
+    """
+    folders = (local_path(location) for (location,) in connection.execute(query))
+    homes = (folder.parent.parent for folder in folders if folder)
+    return {home: database.parent for home in homes if not _exists(home)}
 
 
 def _holds(folder: Path, ids: set[str]) -> bool:
@@ -132,11 +133,16 @@ def _is_same(one: Path, other: Path) -> bool:
 
 
 def _birth(database: Path) -> int | None:
-    """The millisecond in which a store was made, which only its copies share."""
     if not _exists(database):
         return None
     try:  # as immutable, it is read with no lock, and with no file made beside it
         with closing(sqlite3.connect(f"{database.as_uri()}?immutable=1", uri=True)) as connection:
-            return (connection.execute(BIRTH).fetchone() or [None])[0]
+            return _birth_of(connection)
     except sqlite3.Error:
         return None
+
+
+def _birth_of(connection: sqlite3.Connection) -> int | None:
+    """The millisecond in which a store was made, which only its copies share."""
+    query = "SELECT min(creation_time) FROM experiments WHERE experiment_id = 0"
+    return connection.execute(query).fetchone()[0]

@@ -131,6 +131,14 @@ def test_a_store_with_no_files_yet_writes_its_first_in_its_own_folder(make, tran
     assert new_file().is_relative_to(Path("b").resolve())
 
 
+def test_runs_whose_folder_is_only_away_keep_their_paths(make):
+    run_id = make(file="../central/mlflow.db", empty=True)
+    recorded = artifacts_of(run_id)
+    Path("a").rename("unmounted")
+    make.use("central/mlflow.db")
+    assert open_store().client.get_run(run_id).info.artifact_uri == recorded
+
+
 def test_a_database_copied_alone_reads_the_old_files_and_writes_none_among_them(make):
     run_id = make()
     Path("b").mkdir()
