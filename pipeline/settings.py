@@ -142,6 +142,9 @@ class Settings:
         "Lines to leave out, such as units or totals; -1 is the last.", many=True)
     na_value: tuple[str, ...] = setting(READING, str, (),
         "A code that means missing, such as -200. Repeatable.", many=True)
+    wild_labels: str | None = setting(READING, str, None,
+        "What to do with a label so far out that it looks like a mistake. Default: stop.",
+        choices=("drop", "keep"))
 
     target: str | None = setting(COLUMNS, str, None,
         "Column to predict.")

@@ -16,6 +16,7 @@ from pipeline.tables.limits import require_memory
 from pipeline.tables.split import Split, sample, split_table
 from pipeline.tables.table import Table
 from pipeline.tables.weights import weighted_by
+from pipeline.tables.wild_labels import without_wild_labels
 
 SAMPLE_FLOATS = 200_000
 BYTES_PER_ROW = 48  # hashes, targets and predictions
@@ -73,7 +74,7 @@ class Prepared:
 
 
 def prepare(table: Table, settings: Settings) -> Prepared:
-    table = weighted_by(table, settings.weight)
+    table = without_wild_labels(weighted_by(table, settings.weight), settings.wild_labels)
     target = table.frame[table.target].to_numpy()
     _check_target(table, target, settings)
     split = split_table(table, settings)

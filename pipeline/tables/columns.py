@@ -14,10 +14,11 @@ from pipeline.serving.quantities import DAY, Reading, microseconds
 from pipeline.serving.spelling import GAP_WORDS, array_of
 from pipeline.settings import Settings
 from pipeline.tables.column_warnings import code_notes, column_warnings, missing_code
+from pipeline.tables.counters import row_counters
 from pipeline.tables.limits import MAX_FEATURES
 from pipeline.tables.names import bare, quoted, require_names
 from pipeline.tables.reading.inference import reading_of
-from pipeline.tables.table import Table, is_index_name, is_unnamed
+from pipeline.tables.table import Table, is_unnamed
 
 MAX_LEVELS = 32
 MIN_LEVEL_ROWS = 3
@@ -44,7 +45,8 @@ class FittedColumn:
 
 def plan_columns(table: Table, rows: np.ndarray, settings: Settings) -> Columns:
     """Fit the encoding to the rows at the positions `rows`."""
-    drop, keep, categorical, group, time = _choices(table, settings)
+    drop, keep, categorical, group, time = chosen_columns(table, settings)
+    counters = row_counters(table, rows, drop | group | set(filter(None, [table.weight])))
     target = table.frame[table.target].to_numpy()[rows]
     inputs: list[Column] = []
     left_out, codes, notes, described = {}, {}, [], []
@@ -61,7 +63,7 @@ def plan_columns(table: Table, rows: np.ndarray, settings: Settings) -> Columns:
         elif name in group - keep - time:
             reason = "the --group column"
         elif name not in keep | time | {table.target}:
-            reason = "a row number" if _is_index(name, cells, table.rows_read) else fitted.useless
+            reason = "a row number" if name in counters else fitted.useless
 
         if reason:
             left_out[name] = reason
@@ -87,7 +89,7 @@ def plan_columns(table: Table, rows: np.ndarray, settings: Settings) -> Columns:
     return Columns(plan, left_out, [*code_notes(codes), *notes], described)
 
 
-def _choices(table: Table, settings: Settings) -> list[set[str]]:
+def chosen_columns(table: Table, settings: Settings) -> list[set[str]]:
     """The columns that the user drops, keeps, makes categorical, groups by and orders by."""
     known = [*table.frame.columns, *table.empty]
     typed = (settings.drop, settings.keep, settings.categorical, [settings.group], [settings.time])
@@ -186,14 +188,6 @@ def _count_labels(counts: pd.Series, reading: Reading) -> Counter[str]:
     for code, count in zip(codes, counts.tolist(), strict=True):
         found[names[code]] += count
     return found
-
-
-def _is_index(name: str, cells: pd.Series, rows_read: int) -> bool:
-    """Rows without a target leave holes in a count, and a saved index may be a filtered one."""
-    if not is_index_name(name) or cells.dtype.kind != "f" or not cells.is_unique:
-        return False
-    counts_up = cells.max() - cells.min() < rows_read
-    return bool((cells % 1 == 0).all() and (counts_up or is_unnamed(name)))
 
 
 def _alphabetical(column: Column) -> tuple[list[Any], str]:

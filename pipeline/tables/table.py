@@ -29,6 +29,7 @@ class Table:
     categorical: frozenset[str] = frozenset()  # the columns whose type in the source is a category
     weight: str | None = None  # the column of row weights
     weightless: int = 0  # rows of weight 0, which the frame lacks
+    wild: int = 0  # rows that --wild-labels drop has left out
 
     @property
     def weights(self) -> np.ndarray:

@@ -99,7 +99,7 @@ def test_thousands_of_categories_keep_the_commonest(read):
 
 def test_timestamps_keep_their_small_differences(planned):
     stamps = 1_700_000_000_000 + COUNT
-    plan = planned({"stamp": stamps}).plan
+    plan = planned({"stamp": stamps}, keep=("stamp",)).plan
     encoded = encode(plan, pd.DataFrame({"stamp": stamps, "x": 0}))
     np.testing.assert_array_equal(encoded[:, 0], COUNT - 29.5)
 

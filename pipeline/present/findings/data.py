@@ -40,6 +40,8 @@ def describe_rows(rows: UnseenRows) -> Result:
     whole, notes = rows.whole, _unseen_notes(rows)
     if whole.rows_without_target:
         notes.append(f"Left out {count(whole.rows_without_target, 'row')} with no target.")
+    if whole.wild:
+        notes.append(f"Left out {count(whole.wild, 'row')} with a wild label.")
     if whole.encoding:
         notes.append(f"Read {whole.name} as {whole.encoding}. If that is wrong, give --encoding.")
     return Result(
@@ -64,6 +66,8 @@ def _task_facts(task: "Task") -> dict[str, str]:
         data += f'; weighted by "{table.weight}"'
     if table.weightless:
         data += f", without {count(table.weightless, 'row')} of weight 0"
+    if table.wild:
+        data += f"; left out {count(table.wild, 'row')} with a wild label"
     if table.encoding:
         data += f"; read as {table.encoding} text"
     if task.is_generated:
