@@ -6,18 +6,31 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.evaluation import explaining
+from pipeline.evaluation.comparison import Comparison
 from pipeline.evaluation.correcting import Corrected, Estimate
-from pipeline.evaluation.scoring import MOST_SCORED_ROWS, Scored, Yardstick, yardsticks
+from pipeline.evaluation.scoring import MOST_SCORED_ROWS, Scored, yardsticks
 from pipeline.evaluation.truth import TruthScore, score_against_truth
 from pipeline.fitting.diagnosis import has_stalled
 from pipeline.fitting.kind import Coefficients
+from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.training import Trained
 from pipeline.search.tuning import Tuned
+from pipeline.serving.encoding import encode
 from pipeline.serving.model import Model
 from pipeline.tables.generator import input_names, true_values
 from pipeline.tables.seen import Seen
 from pipeline.tables.split import sample
 from pipeline.task import Handoff, Task
+
+
+@dataclass(frozen=True)
+class Shipped:
+    """The model that was scored or, under --time, its refit through the last row."""
+
+    prepared: Prepared
+    trained: Trained
+    model: Model  # corrected on the table's own labels
+    estimate: Estimate | None  # of that correction
 
 
 @dataclass(frozen=True)
@@ -27,21 +40,21 @@ class Fit:
     task: Task
     tuned: Tuned | None
     trained: Trained
-    own_estimate: Estimate | None  # the correction on the table's own labels
-    scored: Scored  # the model with that correction
-    trusted: Corrected | None  # on trusted rows, whose correction replaces that one
+    scored: Scored
+    shipped: Shipped
+    trusted: Corrected | None  # on trusted rows, whose correction replaces the shipped model's
 
     @property
     def model(self) -> Model:
-        return (self.trusted or self.scored).model
+        return (self.trusted or self.shipped).model
 
     @property
     def estimate(self) -> Estimate | None:
-        return self.trusted.estimate if self.trusted else self.own_estimate
+        return (self.trusted or self.shipped).estimate
 
     @cached_property
     def seen(self) -> Seen:
-        seen, reference = self.task.handoff.seen, self.task.reference
+        seen, reference = self.task.seen, self.task.reference
         if reference is None:
             return seen
         rows = np.arange(len(reference.labels))
@@ -50,11 +63,11 @@ class Fit:
     @property
     def handoff(self) -> Handoff:
         values = self.tuned.best.values if self.tuned else self.task.handoff.values
-        return replace(self.task.handoff, values=values, seen=self.seen)
+        return replace(self.task.handoff, values=values)
 
     @cached_property
-    def yardsticks(self) -> dict[str, Yardstick]:
-        return yardsticks(self.task.prepared, self.scored, bool(self.task.settings.group))
+    def yardsticks(self) -> dict[str, Comparison]:
+        return yardsticks(self.task.prepared, self.scored, self.task.settings)
 
     @cached_property
     def has_stalled(self) -> bool:
@@ -66,12 +79,12 @@ class Fit:
 
     @cached_property
     def coefficients(self) -> Coefficients | None:
-        task, members = self.task, [outcome.weights for outcome in self.trained.outcomes]
-        recipe, correction = self.trained.recipe, self.model.correction
-        return task.kind.coefficients(task.prepared, recipe, members, correction)
+        prepared, trained = self.shipped.prepared, self.shipped.trained
+        members = [outcome.weights for outcome in trained.outcomes]
+        return self.task.kind.coefficients(prepared, trained.recipe, members, self.model.correction)
 
     def models_by_epoch(self) -> dict[int, Model]:
-        return explaining.models_by_epoch(self.task.prepared, self.trained)
+        return explaining.models_by_epoch(self.shipped.prepared, self.shipped.trained)
 
     @cached_property
     def truth(self) -> TruthScore | None:
@@ -82,4 +95,6 @@ class Fit:
         rows = sample(self.scored.rows, MOST_SCORED_ROWS)
         inputs = prepared.table.frame[input_names(generator)].iloc[rows].to_numpy()
         exact, hashes = true_values(generator, inputs), prepared.split.hashes[rows]
-        return score_against_truth(self.model, prepared.matrix[rows], exact, hashes)
+        model = self.model if self.trusted else self.scored.model
+        matrix = encode(model.plan, prepared.table.frame.iloc[rows])
+        return score_against_truth(model, matrix, exact, hashes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from pipeline.engine.scalers import Scaler
 from pipeline.errors import PipelineError
 from pipeline.fitting.kind import Kind
-from pipeline.fitting.prepared import Prepared
+from pipeline.fitting.prepared import Prepared, prepare
 from pipeline.fitting.ranges import Values
 from pipeline.fitting.recipes import check_size
 from pipeline.fitting.resolving import resolve
@@ -43,6 +44,29 @@ class Task:
     is_generated: bool = False  # for this run, rather than read from a file
     scaler_refitted: bool = False  # since the one that it was handed is for other inputs
     values_outdated_by: str | None = None  # a setting that has changed since the handed search
+
+    @cached_property
+    def through_last_row(self) -> Prepared | None:
+        """Under --time, the table to train the shipped model on: the test rows are the latest.
+
+        It is validated on the same block as before, so that it follows the recipe that was scored.
+        """
+        split = self.prepared.split
+        if not (self.settings.time and len(split.test)):
+            return None
+        whole = prepare(self.prepared.table, replace(self.settings, test_fraction=0.0))
+        return replace(whole, split=replace(whole.split, search=split.search, folds=split.folds))
+
+    @property
+    def shipped_from(self) -> Prepared:
+        return self.through_last_row or self.prepared
+
+    @cached_property
+    def seen(self) -> Seen:
+        """The rows that the shipped model is trained on, and those of the stages before."""
+        if (whole := self.through_last_row) is None:
+            return self.handoff.seen
+        return self.handoff.seen.trained_on(whole.table, whole.columns.plan, whole.split.rows)
 
     def check_size(self) -> None:
         """Of the widest network that the search may try."""

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from pipeline.engine.workers import Workers
 from pipeline.evaluation.calibration import calibrate
-from pipeline.evaluation.correcting import correct_on_labels, correct_on_reference
-from pipeline.evaluation.scoring import score_model
-from pipeline.fit import Fit
-from pipeline.fitting.training import train_model
+from pipeline.evaluation.correcting import Corrected, correct_on_labels, correct_on_reference
+from pipeline.evaluation.scoring import Scored, score_model, with_its_inputs
+from pipeline.fit import Fit, Shipped
+from pipeline.fitting.prepared import Prepared
+from pipeline.fitting.ranges import Values
+from pipeline.fitting.training import Trained, train_model
 from pipeline.search.machines import open_workers
 from pipeline.search.study import Study, study_in_memory
 from pipeline.search.tuning import Tuned, search_space, tune
@@ -33,16 +35,15 @@ def fit(task: Task, observer: Observer = Observer(), study: Study | None = None)
     with open_workers(prepared.dataset, settings.device, settings.ray) as workers:
         tuned = search(task, workers, observer, study)
         values = tuned.best.values if tuned else task.handoff.values
-        with observer.timing("train"):
-            progress = partial(observer.progress, "Training")
-            trained = train_model(task.kind, settings, prepared, values, workers, progress)
-    with observer.timing("correct"):
-        corrected = correct_on_labels(prepared, trained)
-        model = calibrate(prepared, trained, corrected.model)
+        trained = train(task, prepared, values, workers, observer)
+    corrected = correct(prepared, trained, observer)
     with observer.timing("evaluate"):
-        scored = score_model(prepared, trained, model)
-    trusted = correct_on_reference(scored.model, task.reference.table) if task.reference else None
-    return Fit(task, tuned, trained, corrected.estimate, scored, trusted)
+        scored = score_model(prepared, trained, corrected.model)
+    shipped = Shipped(prepared, trained, scored.model, corrected.estimate)
+    if task.through_last_row:
+        shipped = refit(task, task.through_last_row, values, scored, observer)
+    trusted = correct_on_reference(shipped.model, task.reference.table) if task.reference else None
+    return Fit(task, tuned, trained, scored, shipped, trusted)
 
 
 def search(task: Task, workers: Workers, observer: Observer, study: Study | None) -> Tuned | None:
@@ -52,3 +53,31 @@ def search(task: Task, workers: Workers, observer: Observer, study: Study | None
     study = study or study_in_memory()
     with observer.timing("search"), observer.trials(study) as log:
         return tune(task, space, study, workers, log, partial(observer.progress, "Searching"))
+
+
+def train(
+    task: Task, prepared: Prepared, values: Values, workers: Workers, observer: Observer
+) -> Trained:
+    with observer.timing("train"):
+        progress = partial(observer.progress, "Training")
+        return train_model(task.kind, task.settings, prepared, values, workers, progress)
+
+
+def correct(prepared: Prepared, trained: Trained, observer: Observer) -> Corrected:
+    """Remove the model's own bias, then fit its intervals."""
+    with observer.timing("correct"):
+        corrected = correct_on_labels(prepared, trained)
+        return replace(corrected, model=calibrate(prepared, trained, corrected.model))
+
+
+def refit(
+    task: Task, whole: Prepared, values: Values, scored: Scored, observer: Observer
+) -> Shipped:
+    """Under --time, train again through the last row. The test errors calibrate that model."""
+    with open_workers(whole.dataset, task.settings.device, task.settings.ray) as workers:
+        trained = train(task, whole, values, workers, observer)
+    forecast = scored.model.uncorrected(scored.prediction)
+    trained = replace(trained, held_out=scored.rows, held_out_prediction=forecast)
+    corrected = correct(whole, trained, observer)
+    model = replace(corrected.model, facts=scored.model.facts | corrected.model.facts)
+    return Shipped(whole, trained, with_its_inputs(model, whole, trained), corrected.estimate)

@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.commands.context import Context
 from pipeline.commands.publishing import keeping, publish
 from pipeline.commands.recording import open_recording
-from pipeline.commands.register import add_version
+from pipeline.commands.register import add_version, judging
 from pipeline.commands.stored import log_rows, open_model
 from pipeline.evaluation.correcting import correct_on_reference
 from pipeline.evaluation.gate import Contender, Evidence
@@ -57,7 +57,9 @@ def correct(uri: str, data: Path | str, settings: Settings, context: Context) ->
             recording.log(result := result + publish(result, seen, recording))
             if settings.name is not None:
                 evidence = Evidence(None, trusted.table, exact)
-                result += add_version(result, Contender(model, seen), evidence, settings, recording)
+                result += add_version(
+                    result, judging(Contender(model, seen), evidence, settings), settings, recording
+                )
         recording.report(result, plots, drawn)
     following = predict_with(result.best_uri, data, settings)
     return result + recording.closing + following + open_ui(store)

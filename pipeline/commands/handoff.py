@@ -10,16 +10,18 @@ from pipeline.errors import PipelineError, require_format
 from pipeline.present.result import plain
 from pipeline.redaction import redact
 from pipeline.settings import Settings, parse
+from pipeline.tables.seen import Seen
 from pipeline.task import Handoff
 from pipeline.tracking.runs import download
 from pipeline.tracking.store import Store
 
 FORMAT = 1
-HANDOFF = "handoff.json"
+HANDOFF, HANDED_SEEN = "handoff.json", "handoff_seen.npz"
 NOT_HANDED_ON = ("name", "study", "device", "ray")  # each command chooses these for itself
 
 
-def write_handoff(handoff: Handoff, recording: Recording) -> None:
+def write_handoff(handoff: Handoff, recording: Recording, seen: Seen | None = None) -> None:
+    """`seen` is the model's record, which may hold rows that nothing handed on has seen."""
     given = {
         name: value.absolute() if isinstance(value, Path) else value
         for name, value in handoff.given.items()
@@ -27,13 +29,15 @@ def write_handoff(handoff: Handoff, recording: Recording) -> None:
     }
     stored = {"format": FORMAT, "settings": given, "best": handoff.values, "scaler": handoff.scaler}
     (recording.artifacts / HANDOFF).write_text(json.dumps(plain(stored), indent=2))
-    handoff.seen.save(recording.artifacts / SEEN)
+    (seen or handoff.seen).save(recording.artifacts / SEEN)
+    if seen and seen is not handoff.seen:
+        handoff.seen.save(recording.artifacts / HANDED_SEEN)
 
 
 def read_handoff(store: Store, uri: str) -> Handoff:
     with TemporaryDirectory() as folder:
         path = download(store, uri, HANDOFF, Path(folder))
-        seen = read_seen(store, uri)
+        seen = read_seen(store, uri, HANDED_SEEN) or read_seen(store, uri)
         if path is None or seen is None:
             raise PipelineError(
                 f"{uri} has nothing to hand on. Give --from a finished run of scale, tune, "

@@ -142,10 +142,10 @@ def _read_reference(data: Any, task: Task) -> UnseenRows | None:
     header = 0 if settings.header == 0 else None
     own_layout = replace(settings, sheet=None, skip_lines=(), header=header)
     try:
-        table = read_for_model(source, task.prepared.columns.plan, own_layout)
+        table = read_for_model(source, task.shipped_from.columns.plan, own_layout)
     except LayoutError as error:
         raise PipelineError(
             f"{error} That option does not reach --reference: save the trusted rows as a plain "
             "table, or train without them and give the option to `pipeline correct`."
         ) from None
-    return unseen_rows(weighted_like(table, task.prepared.table.weight), task.handoff.seen)
+    return unseen_rows(weighted_like(table, task.prepared.table.weight), task.seen)

@@ -1,14 +1,15 @@
 """register: add a version, and move the alias `champion` only to a model that has earned it."""
 
 import shlex
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from pipeline.commands.context import Context
 from pipeline.commands.recording import Recording, open_recording
-from pipeline.commands.stored import open_model
+from pipeline.commands.stored import StoredModel, open_model
 from pipeline.errors import PipelineError
-from pipeline.evaluation.gate import Contender, Decision, Evidence, Registration, judge
+from pipeline.evaluation.gate import Contender, Decision, Evidence, Registration, judge, judge_first
 from pipeline.evaluation.truth import truth_table
 from pipeline.present.findings.registration import describe_registration, gate_fields
 from pipeline.present.next_commands import open_ui
@@ -20,6 +21,8 @@ from pipeline.tracking.failures import AwayError
 from pipeline.tracking.location import is_stored
 from pipeline.tracking.registry import CHAMPION
 from pipeline.tracking.store import open_store
+
+Decide = Callable[[StoredModel], Decision]  # on the champion that it is given
 
 
 def register(
@@ -46,15 +49,18 @@ def register(
             from pipeline.commands.publishing import publish  # which imports torch
 
             result += publish(result, stored.seen, recording)
-        new = Contender(stored.model, stored.seen)
-        result += add_version(result, new, evidence, settings, recording, alias, leads=True)
+        decide = judging(Contender(stored.model, stored.seen), evidence, settings)
+        result += add_version(result, decide, settings, recording, alias, leads=True)
     return result + recording.closing + open_ui(store)
+
+
+def judging(new: Contender, evidence: Evidence, settings: Settings) -> Decide:
+    return lambda champion: judge(new, Contender(champion.model, champion.seen), evidence, settings)
 
 
 def add_version(
     result: Result,
-    new: Contender,
-    evidence: Evidence,
+    decide: Decide,
     settings: Settings,
     recording: Recording,
     alias: str | None = None,
@@ -62,14 +68,16 @@ def add_version(
 ) -> Result:
     """Register the result's logged model as `settings.name`. If it `leads`, it is the verdict."""
     store, name, uri = recording.run.store, settings.name, result.model_uri
-    assert name and uri
+    assert name and uri and result.model
     with recording.context.timing("register"):
         while True:  # another job may crown a model while this one is being judged
             champion = registry.champion(store, name)
-            if alias == CHAMPION or champion is None:
-                decision = Decision(True, "by_hand" if alias == CHAMPION else "first")
+            if alias == CHAMPION:
+                decision = Decision(True, "by_hand")
+            elif champion is None:
+                decision = judge_first(result.model)
             else:
-                decision = judge(new, _open_champion(champion, uri), evidence, settings)
+                decision = decide(_open_champion(champion, uri))
             if registry.champion(store, name) == champion:
                 break
         gate = gate_fields(decision) | {"champion_version": champion and champion.number}
@@ -78,15 +86,15 @@ def add_version(
         for each in {alias, CHAMPION if decision.promoted else None}:
             if each:
                 registry.set_alias(store, name, each, version)
-        standing = champion.number if champion and not decision.promoted else version
+        standing = version if decision.promoted else champion.number if champion else None
         found = describe_registration(Registration(name, version, alias, decision, standing), leads)
         return recording.log(replace(found, model_uri=uri))
 
 
-def _open_champion(champion: registry.Version, new_uri: str) -> Contender:
+def _open_champion(champion: registry.Version, new_uri: str) -> StoredModel:
     uri = champion.model_uri
     try:
-        stored = open_model(uri)
+        return open_model(uri)
     except AwayError:
         raise
     except PipelineError as error:
@@ -95,4 +103,3 @@ def _open_champion(champion: registry.Version, new_uri: str) -> Contender:
             f"the champion, {uri}, cannot be loaded: {error} No version was added. To replace it "
             f"with the new model, unjudged: {shlex.join(by_hand)}"
         ) from None
-    return Contender(stored.model, stored.seen)

@@ -50,9 +50,9 @@ def open_model(uri: str) -> StoredModel:
     return StoredModel(model, location, seen)
 
 
-def read_seen(store: Store, run: str) -> Seen | None:
+def read_seen(store: Store, run: str, artifact: str = SEEN) -> Seen | None:
     with TemporaryDirectory() as folder:
-        path = download(store, run, SEEN, Path(folder))
+        path = download(store, run, artifact, Path(folder))
         return load_seen(path) if path else None
 
 

@@ -6,9 +6,11 @@ from pipeline.commands.opening import log_task
 from pipeline.commands.publishing import export, keeping, publish
 from pipeline.commands.recording import Recording
 from pipeline.commands.register import add_version
+from pipeline.commands.stored import StoredModel
 from pipeline.commands.studies import observer_for
+from pipeline.commands.time_gate import at_one_cut_off
 from pipeline.engine.threads import one_thread_each
-from pipeline.evaluation.gate import Contender, Evidence
+from pipeline.evaluation.gate import Contender, Decision, Evidence, judge, knows_newer_rows
 from pipeline.evaluation.truth import truth_table
 from pipeline.fit import Fit
 from pipeline.fitting.training import TrainingDiverged
@@ -34,7 +36,7 @@ def fit_and_record(
         drawn = recording.draw(plots := plot_fit(fit, recording.title))
         with recording.context.timing("report"):
             result += describe_fit(fit)
-        write_handoff(fit.handoff, recording)
+        write_handoff(fit.handoff, recording, fit.seen)
         result += publish(result, fit.seen, recording, exported)
         recording.log(result)
         if registers:
@@ -50,4 +52,12 @@ def register_fit(fit: Fit, result: Result, recording: Recording) -> Result:
     trusted = task.reference.table if task.reference else None
     truth = truth_table(task.truth, fit.model)
     evidence = Evidence(task.prepared.table, trusted, truth, trained_on=True)
-    return add_version(result, Contender(fit.model, fit.seen), evidence, task.settings, recording)
+
+    def decide(champion: StoredModel) -> Decision:
+        new, old = Contender(fit.model, fit.seen), Contender(champion.model, champion.seen)
+        newer = knows_newer_rows(new.model, old.model)
+        if task.through_last_row and trusted is None:
+            new, old = at_one_cut_off(fit, champion, recording.run.store)
+        return judge(new, old, evidence, task.settings, newer)
+
+    return add_version(result, decide, task.settings, recording)

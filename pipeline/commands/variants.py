@@ -47,7 +47,7 @@ def run_variants(
         result = parent.log(parent.opening + describe_variants(results, metric, best))
         if best and result.model_uri:
             parent.run.log_output(result.model_uri)
-            write_handoff(fits[best].handoff, parent)
+            write_handoff(fits[best].handoff, parent, fits[best].seen)
             result += register_fit(fits[best], result, parent)
         curves = [
             Curves(name, each.curves["train_loss"], each.curves["val_rmse"], name not in fits)

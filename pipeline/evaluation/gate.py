@@ -1,5 +1,6 @@
 """Whether a new model should replace the champion."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,24 +8,31 @@ import numpy as np
 
 from pipeline.errors import PipelineError
 from pipeline.evaluation.bias import left_out_residual
-from pipeline.evaluation.scores import Score, paired_gain, score
+from pipeline.evaluation.comparison import CLEAR, Comparison, compare
 from pipeline.fitting.predicting import predict_rows
 from pipeline.serving.encoding import encode
 from pipeline.serving.model import Model
 from pipeline.settings import Settings
 from pipeline.tables.identity import hash_rows
+from pipeline.tables.names import find_names
 from pipeline.tables.reading.reader import read_for_model
 from pipeline.tables.seen import Seen
 from pipeline.tables.table import Table
 
 FEWEST_ROWS = 5
-ROUNDING = 1e-5  # share of the RMSE by which copies of one model may differ
+MATTERS = 0.01  # share of the champion's error, which a gain or a loss must exceed
+ROUNDING = 1e-5  # share of the labels' deviation by which copies of one model may differ
 
 Judges = Literal["table", "trusted", "truth"]  # which rows of the evidence
 Ground = Literal[
     "first",
     "by_hand",
-    "compared",
+    "worse_than_mean",
+    "better",
+    "newer",
+    "level",
+    "worse",
+    "harms_most_rows",
     "other_target",
     "other_split",
     "no_record",
@@ -57,9 +65,8 @@ class Decision:
     differing: tuple[object, ...] = ()
     judges: Judges = "table"
     rows: int | None = None
-    metric: str = "rmse"
-    scores: tuple[Score, Score] | None = None  # the new model's, and the champion's
-    standard_error: float | None = None  # of their difference in the metric
+    comparison: Comparison | None = None  # of the new model with the champion
+    lost: tuple[str, ...] = ()  # the champion's inputs that it got as gaps
     error: PipelineError | None = None  # why one of them cannot read the rows
 
 
@@ -69,10 +76,25 @@ class Registration:
     version: int
     alias: str | None  # set by hand
     decision: Decision
-    champion_version: int  # after the decision
+    champion_version: int | None  # after the decision
 
 
-def judge(new: Contender, champion: Contender, evidence: Evidence, settings: Settings) -> Decision:
+def judge_first(model: Model) -> Decision:
+    """Where there is no champion yet."""
+    useless = model.facts.get("worse_than_mean", False)
+    return Decision(not useless, "worse_than_mean" if useless else "first")
+
+
+def knows_newer_rows(new: Model, champion: Model) -> bool:
+    """Only models that were trained under --time know their latest time."""
+    latest = [each.facts.get("latest_time", -math.inf) for each in (new, champion)]
+    return latest[0] > latest[1]
+
+
+def judge(
+    new: Contender, champion: Contender, evidence: Evidence, settings: Settings, newer: bool = False
+) -> Decision:
+    """The new model must be clearly better or, if it knows `newer` rows, not clearly worse."""
     both = new, champion
     targets = tuple(each.model.plan["target"] for each in both)
     if len({target.strip().casefold() for target in targets}) > 1:
@@ -92,17 +114,53 @@ def judge(new: Contender, champion: Contender, evidence: Evidence, settings: Set
         return Decision(False, "unreadable", error=error)
     fair = ~np.isnan(errors + old_errors)
     if (rows := int(fair.sum())) < FEWEST_ROWS:
-        return Decision(False, "too_few", judges=judges, rows=rows)
+        wins = newer and judges == "table"
+        return Decision(wins, "newer" if wins else "too_few", judges=judges, rows=rows)
     groups = None
     if settings.group and judges == "table":
         groups = hash_rows(table.frame, [table.column(settings.group)])[fair]
     metric = settings.metric or new.model.facts.get("metric", "rmse")
-    errors, old_errors, weights = errors[fair], old_errors[fair], table.weights[fair]
-    gain, standard_error = paired_gain(errors, old_errors, weights, groups, metric)
-    actual = table.frame[table.target].to_numpy()[fair]
-    own, other = (score(actual, actual - each, weights) for each in (errors, old_errors))
-    promoted = gain > max(standard_error, ROUNDING * getattr(own, metric))
-    return Decision(promoted, "compared", (), judges, rows, metric, (own, other), standard_error)
+    actual, weights = table.frame[table.target].to_numpy()[fair], table.weights[fair]
+    found = compare(
+        actual, actual - errors[fair], actual - old_errors[fair], weights, groups, metric
+    )
+    ground = _ground(found, ROUNDING * actual.std(), newer)
+    if ground == "better" and new.model.facts["correction"] == "reference" and found.harmed > 0.5:
+        ground = "harms_most_rows"
+    lost = tuple(_lost_inputs(champion.model, table))
+    return Decision(ground in ("better", "newer"), ground, (), judges, rows, found, lost)
+
+
+def _ground(found: Comparison, rounding: float, newer: bool) -> Ground:
+    matters = abs(found.share) > MATTERS and abs(found.gain) > rounding
+    if matters and found.standing(1) > 0:
+        return "better"
+    if matters and found.standing(CLEAR) < 0:
+        return "worse"
+    return "newer" if newer else "level"
+
+
+def _lost_inputs(model: Model, table: Table) -> list[str]:
+    """Those that the table lacks, or that held numbers or dates and now hold something else."""
+    columns = model.plan["columns"]
+    found = find_names([each["name"] for each in columns], list(table.frame.columns), table.name)
+    return [
+        name
+        for each in columns
+        if (name := each["name"]) not in found
+        or (
+            each["kind"] != "category"
+            and table.readings[found[name]]["type"] not in (each["kind"], "boolean")
+        )
+    ]
+
+
+def _read_by(model: Model, table: Table, settings: Settings) -> Table:
+    """The table as this model reads it, with gaps for the inputs that it has lost."""
+    lost = _lost_inputs(model, table)
+    stale = find_names(lost, list(table.frame.columns), table.name).values()
+    frame = table.frame.drop(columns=list(stale)).assign(**dict.fromkeys(lost, np.nan))
+    return read_for_model(frame, model.plan, settings)
 
 
 def overrules(contender: Contender, table: Table, settings: Settings, trained_on: bool) -> bool:
@@ -114,7 +172,7 @@ def overrules(contender: Contender, table: Table, settings: Settings, trained_on
     model, seen = contender.model, contender.seen
     if model.facts["correction"] != "reference" or seen is None:
         return False
-    own = read_for_model(table.frame, model.plan, settings)
+    own = _read_by(model, table, settings)
     if seen.has_correction_in(own):
         return False
     matches = int(seen.mask(own, "trained").sum())
@@ -137,7 +195,7 @@ def _honest_errors(contender: Contender, table: Table, settings: Settings) -> np
     """NaN on the rows that it has seen. Those that corrected it count as leave-one-out."""
     model, seen = contender.model, contender.seen
     assert seen is not None
-    own = read_for_model(table.frame, model.plan, settings)
+    own = _read_by(model, table, settings)
     actual, matrix = own.frame[own.target].to_numpy(), encode(model.plan, own.frame)
     prediction = np.full(len(actual), np.nan)
     untrained = ~seen.mask(own, "trained")

@@ -1,12 +1,15 @@
-"""Scoring a new model on rows that it was not fitted to, beside two yardsticks."""
+"""Scoring a new model on rows that it was not fitted to, beside yardsticks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from pipeline.evaluation.comparison import CLEAR, Comparison, compare
 from pipeline.evaluation.drift import profile_inputs
-from pipeline.evaluation.scores import Coverage, Score, measure_coverage, paired_gain, score
+from pipeline.evaluation.naive import naive_forecasts, times_of
+from pipeline.evaluation.scores import Coverage, Score, measure_coverage, score
 from pipeline.fitting.least_squares import fit_least_squares
 from pipeline.fitting.predicting import predict_rows, require_finite
 from pipeline.fitting.prepared import Prepared
@@ -15,6 +18,7 @@ from pipeline.serving.model import Model
 from pipeline.settings import Settings
 
 MOST_SCORED_ROWS = 100_000  # for the intervals' coverage, and for the truth
+Rival = Callable[[Prepared, np.ndarray, np.ndarray], np.ndarray]  # rows to fit, rows to predict
 
 
 @dataclass(frozen=True)
@@ -27,13 +31,6 @@ class Scored:
     uncorrected: Score
     validation: Score | None  # of the out-of-fold predictions
     coverage: Coverage | None
-
-
-@dataclass(frozen=True)
-class Yardstick:
-    score: Score
-    gain: float  # by how much the model's RMSE is lower
-    standard_error: float  # of the gain
 
 
 def score_model(prepared: Prepared, trained: Trained, model: Model) -> Scored:
@@ -59,38 +56,78 @@ def score_model(prepared: Prepared, trained: Trained, model: Model) -> Scored:
     own, uncorrected = (
         score(actual, each, weights) for each in (prediction, model.uncorrected(prediction))
     )
-    facts = {
-        "profile": profile_inputs(matrix, split.rows, prepared.features),
-        "metric": trained.resolved.metric,
-        "weight": prepared.table.weight,
-        "split": _split_kind(prepared, trained.resolved.given),
-        **({} if kind == "train" else {"expected_rmse": own.rmse}),
-    }
-    model = replace(model, facts=model.facts | facts)
+    settings = trained.resolved.given
+    mean = _refitted(prepared, kind, rows, _mean_of)
+    against_mean = compare(
+        actual,
+        prediction,
+        mean,
+        weights,
+        _groups(prepared, settings, rows),
+        trained.resolved.metric,
+    )
+    facts: dict[str, Any] = {"worse_than_mean": against_mean.standing(CLEAR) < 0}
+    facts |= {} if kind == "train" else {"expected_rmse": own.rmse}
+    model = with_its_inputs(replace(model, facts=model.facts | facts), prepared, trained)
     return Scored(model, kind, rows, prediction, own, uncorrected, validation, coverage)
 
 
-def yardsticks(prepared: Prepared, scored: Scored, grouped: bool) -> dict[str, Yardstick]:
-    """Least squares and the mean, fitted and scored on the same rows as the model."""
-    split, matrix, target, rows = prepared.split, prepared.matrix, prepared.target, scored.rows
-    weights = prepared.weights
-    if scored.kind == "val":
-        line, mean = np.empty((2, len(rows)))
-        for fitted, held in split.folds:
-            places = rows.searchsorted(held)
-            line[places] = fit_least_squares(matrix, target, weights, fitted).predict(matrix, held)
-            mean[places] = np.average(target[fitted], weights=weights[fitted])
-    else:
-        line = prepared.least_squares.predict(matrix, rows)
-        mean = np.full(len(rows), np.average(target[split.rows], weights=weights[split.rows]))
-    actual, groups = target[rows], split.units[rows] if grouped else None
-    errors, weights = actual - scored.prediction, weights[rows]
-    return {
-        name: Yardstick(
-            score(actual, rival, weights), *paired_gain(errors, actual - rival, weights, groups)
-        )
-        for name, rival in (("least_squares", line), ("mean", mean))
+def with_its_inputs(model: Model, prepared: Prepared, trained: Trained) -> Model:
+    """The model with the facts about its rows by which new rows, and other models, are compared."""
+    settings, rows = trained.resolved.given, prepared.split.rows
+    facts = {
+        "profile": profile_inputs(prepared.matrix, rows, prepared.features),
+        "metric": trained.resolved.metric,
+        "weight": prepared.table.weight,
+        "split": _split_kind(prepared, settings),
     }
+    if settings.time:
+        facts["latest_time"] = float(times_of(prepared.table, settings.time)[rows].max())
+    return replace(model, facts=model.facts | facts)
+
+
+def yardsticks(prepared: Prepared, scored: Scored, settings: Settings) -> dict[str, Comparison]:
+    """Simple rivals, fitted and scored on the same rows as the model."""
+    split, rows = prepared.split, scored.rows
+    rivals = {
+        "least_squares": _refitted(prepared, scored.kind, rows, _least_squares_of),
+        "mean": _refitted(prepared, scored.kind, rows, _mean_of),
+    }
+    if settings.time and scored.kind != "train":
+        past = split.rows if scored.kind == "test" else split.search.rows
+        rivals |= naive_forecasts(prepared, settings.time, past, rows)
+    actual, weights = prepared.target[rows], prepared.weights[rows]
+    groups = _groups(prepared, settings, rows)
+    return {
+        name: compare(actual, scored.prediction, rival, weights, groups)
+        for name, rival in rivals.items()
+    }
+
+
+def _refitted(prepared: Prepared, kind: str, rows: np.ndarray, rival: Rival) -> np.ndarray:
+    """A rival's predictions for the scored rows: out of fold, where the model's are."""
+    if kind != "val":
+        return rival(prepared, prepared.split.rows, rows)
+    prediction = np.empty(len(rows))
+    for fitted, held in prepared.split.folds:
+        prediction[rows.searchsorted(held)] = rival(prepared, fitted, held)
+    return prediction
+
+
+def _mean_of(prepared: Prepared, fitted: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    mean = np.average(prepared.target[fitted], weights=prepared.weights[fitted])
+    return np.full(len(rows), mean)
+
+
+def _least_squares_of(prepared: Prepared, fitted: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    if fitted is prepared.split.rows:
+        return prepared.least_squares.predict(prepared.matrix, rows)
+    line = fit_least_squares(prepared.matrix, prepared.target, prepared.weights, fitted)
+    return line.predict(prepared.matrix, rows)
+
+
+def _groups(prepared: Prepared, settings: Settings, rows: np.ndarray) -> np.ndarray | None:
+    return prepared.split.units[rows] if settings.group else None
 
 
 def _split_kind(prepared: Prepared, settings: Settings) -> str:

@@ -1,7 +1,7 @@
 import pytest
 
+from pipeline.evaluation.comparison import Comparison
 from pipeline.evaluation.scores import Score
-from pipeline.evaluation.scoring import Yardstick
 from pipeline.present.findings.accuracy import verdict
 
 
@@ -17,8 +17,10 @@ from pipeline.present.findings.accuracy import verdict
 )
 def test_the_verdict_tells_a_small_gap_from_an_uncertain_one(rmse, standard_error, standing):
     yardsticks = {
-        name: Yardstick(Score(each, 0, 0, 0), each - rmse, standard_error)
+        name: Comparison(
+            "rmse", Score(rmse, 0, 0, 0), Score(each, 0, 0, 0), each - rmse, standard_error, 0, 0
+        )
         for name, each in {"least_squares": 10, "mean": 100}.items()
     }
-    said = verdict(Score(rmse, 0, 0, 0), yardsticks, 50, "50 test rows")
+    said = verdict(yardsticks, 50, "50 test rows")
     assert f": {standing} least squares (10)" in said

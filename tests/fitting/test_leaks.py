@@ -20,12 +20,12 @@ def everything_fitted(frame, settings, split, monkeypatch):
     # A row's values choose its side, so the sides are pinned while the values change.
     monkeypatch.setattr("pipeline.fitting.prepared.split_table", lambda *_: split)
     found = workflow.fit(task(frame, **vars(settings)))
-    tuned, model = found.tuned, found.model
+    tuned, model = found.tuned, found.scored.model
     return (
         [(trial.values, trial.score) for trial in tuned.trials],
         model.plan,
         model.intervals,
-        model.facts | {"expected_rmse": "is the test score"},
+        model.facts | dict.fromkeys(["expected_rmse", "worse_than_mean"], "from the test score"),
         model.correction,
         {name: each.tolist() for name, each in model.network.module.state_dict().items()},
     )

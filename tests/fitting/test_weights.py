@@ -50,7 +50,7 @@ def test_weights_reach_the_fit_its_scores_and_its_intervals(settings):
     test = frame.iloc[found.scored.rows]
     errors = test["y"] - found.model.predict(test)
     assert found.scored.own.rmse == pytest.approx(np.average(errors**2, weights=test["w"]) ** 0.5)
-    assert found.yardsticks["least_squares"].score.rmse == pytest.approx(
+    assert found.yardsticks["least_squares"].rival.rmse == pytest.approx(
         found.scored.own.rmse, 0.02
     )
     bounds = found.model.predict(fresh := two_instruments(4000, seed=1), 0.8)

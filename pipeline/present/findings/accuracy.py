@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pipeline.evaluation.comparison import CLEAR, Comparison
 from pipeline.evaluation.scores import COVERAGE, Coverage, Score
 from pipeline.evaluation.truth import TruthScore
 from pipeline.present.findings.ranking import HEADLINE, SCORED_ROWS
@@ -14,11 +15,14 @@ from pipeline.serving.model import Model
 from pipeline.tables.identity import digest
 
 if TYPE_CHECKING:
-    from pipeline.evaluation.scoring import Scored, Yardstick
+    from pipeline.evaluation.scoring import Scored
 
-CLEAR = 2  # standard errors
 LEVEL = 0.05  # share by which two errors may differ and yet be called level
-YARDSTICKS = {"least_squares": "least squares", "mean": "the mean"}
+YARDSTICKS = {"least_squares": "least squares", "mean": "the mean"} | {
+    "last_value": "the last value",
+    "last_week": "the last week repeated",
+    "last_year": "the last year repeated",
+}
 
 
 def score_metrics(prefix: str, found: Score | None) -> dict[str, float]:
@@ -32,12 +36,12 @@ def headline(metric: str, row_hashes: np.ndarray, target: str) -> Result:
 
 
 def against_yardsticks(
-    scored: "Scored", yardsticks: "dict[str, Yardstick]", rows: str, row_hashes: np.ndarray
+    scored: "Scored", yardsticks: dict[str, Comparison], rows: str, row_hashes: np.ndarray
 ) -> Result:
-    rivals = {name: each.score for name, each in yardsticks.items()}
+    rivals = {name: each.rival for name, each in yardsticks.items()}
     metric = scored.model.facts["metric"]
     return headline(f"{scored.kind}_{metric}", row_hashes, scored.model.plan["target"]) + Result(
-        verdict=verdict(scored.own, yardsticks, len(scored.rows), rows),
+        verdict=verdict(yardsticks, len(scored.rows), rows),
         scored_rows=rows,
         scores={"this model": scored.own} | {YARDSTICKS[name]: rivals[name] for name in rivals},
         metrics=score_metrics("val", scored.validation)
@@ -47,23 +51,32 @@ def against_yardsticks(
     )
 
 
-def verdict(own: Score, yardsticks: "dict[str, Yardstick]", amount: int, rows: str) -> str:
+def verdict(yardsticks: dict[str, Comparison], amount: int, rows: str) -> str:
     line, mean = yardsticks["least_squares"], yardsticks["mean"]
-    line_rmse, mean_rmse = number(line.score.rmse), number(mean.score.rmse)
-    opening = f"RMSE {number(own.rmse)} on {rows}"
-    if not mean.gain > CLEAR * mean.standard_error:
-        if amount < 30 and mean.gain > 0.2 * mean.score.rmse:
-            return f"{opening}, against {line_rmse} for least squares and {mean_rmse} for the mean."
-        return (
+    line_rmse, mean_rmse = number(line.rival.rmse), number(mean.rival.rmse)
+    opening = f"RMSE {number(mean.own.rmse)} on {rows}"
+    if mean.standing(CLEAR) > 0:
+        said = (
+            f"{opening}: {_standing(line)} least squares ({line_rmse}); the mean has {mean_rmse}."
+        )
+    elif amount < 30 and mean.share > 0.2:
+        said = f"{opening}, against {line_rmse} for least squares and {mean_rmse} for the mean."
+    else:
+        said = (
             f"No skill: {opening} is not clearly below that of predicting the mean ({mean_rmse})."
         )
-    share = abs(line.gain) / (line.score.rmse or 1)
-    standing = "about level with"
-    if abs(line.gain) > CLEAR * line.standard_error and share >= 0.01:
-        standing = f"{min(share, 0.99):.0%} below" if line.gain > 0 else "worse than"
-    elif share >= LEVEL:
-        standing = f"not clearly {'below' if line.gain > 0 else 'above'}"
-    return f"{opening}: {standing} least squares ({line_rmse}); the mean has {mean_rmse}."
+    if naive := [name for name in yardsticks if name.startswith("last_")]:
+        best = yardsticks[naive[-1]]
+        said += f" It is {_standing(best)} {YARDSTICKS[naive[-1]]} ({number(best.rival.rmse)})."
+    return said
+
+
+def _standing(found: Comparison) -> str:
+    if abs(found.share) >= 0.01 and (clearly := found.standing(CLEAR)):
+        return f"{min(found.share, 0.99):.0%} below" if clearly > 0 else "worse than"
+    if abs(found.share) >= LEVEL:
+        return f"not clearly {'below' if found.gain > 0 else 'above'}"
+    return "about level with"
 
 
 def intervals(prefix: str, model: Model, coverage: Coverage | None, rows: str) -> Result:

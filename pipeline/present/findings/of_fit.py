@@ -1,6 +1,7 @@
 """All that is said of a new model. A function that is listed in `FINDINGS` is shown everywhere."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from pipeline.errors import DivergedError
 from pipeline.fit import Fit
@@ -49,11 +50,24 @@ def scores(fit: Fit) -> Result:
         rows += ", before the reference correction"
         tags["test_scores"] = "before the reference correction"
     hashes = fit.task.prepared.split.hashes[scored.rows]
+    found = against_yardsticks(scored, fit.yardsticks, rows, hashes)
     return (
-        against_yardsticks(scored, fit.yardsticks, rows, hashes)
+        replace(found, verdict=found.verdict + _dates_scored(fit))
         + intervals("test", scored.model, scored.coverage, rows)
         + Result(tags=tags)
     )
+
+
+def refit(fit: Fit) -> Result:
+    if (whole := fit.task.through_last_row) is None:
+        return Result()
+    split = fit.task.prepared.split
+    said = (
+        f'{len(split.rows):,} rows up to "{fit.task.settings.time}" {split.last_time} to learn '
+        f"from, the {len(split.test):,} later ones to test; the model was then trained again on "
+        f"all of them, up to {whole.split.last_time}"
+    )
+    return Result(facts={"Split": said})
 
 
 def bias(fit: Fit) -> Result:
@@ -103,12 +117,25 @@ FINDINGS: list[Callable[[Fit], Result]] = [
     searched,
     training,
     scores,
+    refit,
     bias,
     truth,
     stall,
     equation,
     importance,
 ]
+
+
+def _dates_scored(fit: Fit) -> str:
+    """Without --time, test rows lie among the dates learned, and say nothing of later ones."""
+    dates = [each["name"] for each in fit.model.plan["columns"] if each["kind"] == "date"]
+    if fit.task.settings.time or not dates:
+        return ""
+    cells = fit.task.prepared.table.frame[dates[0]]
+    return (
+        f' That is for "{dates[0]}" from {cells.min():%Y-%m-%d} to {cells.max():%Y-%m-%d}; '
+        "to score later dates, give --time."
+    )
 
 
 def _scored_rows(fit: Fit) -> str:

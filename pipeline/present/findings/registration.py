@@ -2,19 +2,28 @@
 
 from pipeline.evaluation.gate import FEWEST_ROWS, Decision, Registration
 from pipeline.present.result import Result
-from pipeline.present.text import number
+from pipeline.present.text import listing, number
 from pipeline.tracking.registry import CHAMPION
 
 JUDGES = {"table": "rows", "trusted": "trusted rows", "truth": "rows of the truth"}
+STANDINGS = {
+    "better": "it is clearly better than the champion",
+    "newer": "it knows newer rows than the champion, and is not clearly worse",
+    "level": "it is not clearly better than the champion",
+    "worse": "it is worse than the champion",
+    "harms_most_rows": "it gains on a few rows, but is worse than the champion on most",
+}
 SUPPLY = "`pipeline register MODEL --name NAME --data FILE`"
 
 
 def describe_registration(registration: Registration, leads: bool = False) -> Result:
     decision, alias = registration.decision, registration.alias
     uri = f"models:/{registration.name}/{registration.version}"
-    standing = "is the champion"
-    if not decision.promoted:
-        standing = f"is added, and the champion stays at version {registration.champion_version}"
+    standing = f"is added, and the champion stays at version {registration.champion_version}"
+    if decision.promoted:
+        standing = "is the champion"
+    elif registration.champion_version is None:
+        standing = "is added, but is not made the champion"
     also = f' It has the alias "{alias}".' if alias not in (None, CHAMPION) else ""
     said = f"{uri} {standing}: {reason(decision)}{also}"
     return Result(
@@ -33,21 +42,24 @@ def describe_registration(registration: Registration, leads: bool = False) -> Re
 
 def gate_fields(decision: Decision) -> dict[str, object]:
     """As they stand in --json, and in the version's tags."""
+    found = decision.comparison
     return {
         "promoted": decision.promoted,
         "reason": reason(decision),
-        "metric": decision.metric,
+        "metric": found and found.metric,
         **{"rmse": None, "champion_rmse": None} | _errors(decision),
-        "standard_error": decision.standard_error,
+        "standard_error": found and found.standard_error,
         "rows": decision.rows,
     }
 
 
 def _errors(decision: Decision) -> dict[str, float]:
+    if (found := decision.comparison) is None:
+        return {}
     return {
-        whose + metric: getattr(found, metric)
-        for whose, found in zip(("", "champion_"), decision.scores or (), strict=False)
-        for metric in ("rmse", decision.metric)
+        whose + metric: getattr(score, metric)
+        for whose, score in (("", found.own), ("champion_", found.rival))
+        for metric in ("rmse", found.metric)
     }
 
 
@@ -77,8 +89,13 @@ def reason(decision: Decision) -> str:
             return f"the two cannot be scored on the same rows: {decision.error}"
         case "too_few":
             return _too_few(decision)
-        case "compared":
-            return _comparison(decision)
+        case "worse_than_mean":
+            return (
+                "it predicts clearly worse than the mean of the labels does. Check the inputs and "
+                "the settings, or overrule this with `pipeline register … --alias champion`."
+            )
+        case _:
+            return f"{STANDINGS[decision.ground]}{_comparison(decision)}."
 
 
 def _too_few(decision: Decision) -> str:
@@ -91,12 +108,12 @@ def _too_few(decision: Decision) -> str:
 
 
 def _comparison(decision: Decision) -> str:
-    assert decision.scores and decision.standard_error is not None
-    own, other = (getattr(each, decision.metric) for each in decision.scores)
-    error, metric = decision.standard_error, decision.metric.upper()
-    rows = f"{decision.rows:,} {JUDGES[decision.judges]} that neither has seen"
-    return (
-        f"its {metric} of {number(own)} is {'lower' if decision.promoted else 'not lower'} than "
-        f"the champion's {number(other)} by over the standard error ({number(error, 2)}), "
-        f"on {rows}."
+    if (found := decision.comparison) is None:
+        return ", though too few rows could compare them"
+    own, other = (number(getattr(each, found.metric)) for each in (found.own, found.rival))
+    said = (
+        f" ({found.metric.upper()} {own} against {other}, on {decision.rows:,} "
+        f"{JUDGES[decision.judges]} that neither has seen)"
     )
+    lost = listing([f'"{name}"' for name in decision.lost])
+    return said + (f". The champion got gaps for {lost}, which it cannot read here" if lost else "")
