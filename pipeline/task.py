@@ -54,7 +54,8 @@ class Task:
         split = self.prepared.split
         if not (self.settings.time and len(split.test)):
             return None
-        whole = prepare(self.prepared.table, replace(self.settings, test_fraction=0.0))
+        every_row = replace(self.settings, test_fraction=0.0, wild_labels="keep")
+        whole = prepare(self.prepared.table, every_row)
         return replace(whole, split=replace(whole.split, search=split.search, folds=split.folds))
 
     @property

@@ -9,6 +9,7 @@ import pandas as pd
 from pipeline.commands.context import Context
 from pipeline.commands.handoff import read_handoff
 from pipeline.commands.recording import Heading, Recording
+from pipeline.commands.stored import as_labelled
 from pipeline.errors import PipelineError
 from pipeline.fitting.prepared import Prepared, prepare
 from pipeline.fitting.training import untrained_model
@@ -24,7 +25,6 @@ from pipeline.tables.reading.reader import read_for_model, read_table
 from pipeline.tables.reading.sources import STANDARD_INPUT
 from pipeline.tables.table import Table
 from pipeline.tables.unseen import UnseenRows, unseen_rows
-from pipeline.tables.weights import weighted_like
 from pipeline.task import Handoff, Task
 from pipeline.tracking.export import check_exportable
 from pipeline.tracking.registry import check_name
@@ -100,8 +100,9 @@ def _open_task(request: Request, handed: Handoff, tables: _Tables) -> Task:
     kind = kind_of(settings.model)(settings.model, request.file.parent if request.file else Path())
     _check_before_reading(request, settings)
     kind.check()
+    if truth := generator.truth_of(data, str(settings.target).strip().lower()):
+        settings = replace(settings, wild_labels="keep")  # generated labels are never mistakes
     prepared = tables.prepared(data, settings)
-    truth = generator.truth_of(data, prepared.table.target)
     task = Task(prepared, settings, kind, request.ranges, truth=truth, is_generated=is_generated)
     task.check_size()
     if kind.is_users_code:
@@ -148,4 +149,4 @@ def _read_reference(data: Any, task: Task) -> UnseenRows | None:
             f"{error} That option does not reach --reference: save the trusted rows as a plain "
             "table, or train without them and give the option to `pipeline correct`."
         ) from None
-    return unseen_rows(weighted_like(table, task.prepared.table.weight), task.seen)
+    return unseen_rows(as_labelled(table, source, task.prepared.table.weight, settings), task.seen)

@@ -93,13 +93,13 @@ def open_recording(store: Store, heading: Heading, context: Context) -> Iterator
     experiment = (
         heading.experiment or experiment_from_environment(store) or heading.default_experiment
     )
-    end_abandoned(store, experiment)
     title, kind = f"{heading.stage} {heading.subject}", "run" if heading.stage == "run" else "stage"
     versions = {f"version.{name}": metadata.version(name) for name in LIBRARIES}
     versions |= {"version.pipeline": __version__, "version.python": platform.python_version()}
     tags = {"stage": heading.stage, **versions, **owner_tags()}
     started = start_run(store, experiment, title, kind, tags)
     with started as run, _recording(run, title, context) as recording:
+        end_abandoned(store, run.experiment)
         yield recording
 
 

@@ -9,11 +9,13 @@ from pipeline.present.findings.data import describe_rows, table_digest
 from pipeline.present.result import Result
 from pipeline.serving.model import Model
 from pipeline.settings import Settings
+from pipeline.tables.generator import truth_of
 from pipeline.tables.reading.reader import read_for_model
 from pipeline.tables.seen import Seen, load_seen
 from pipeline.tables.table import Table
 from pipeline.tables.unseen import UnseenRows
 from pipeline.tables.weights import weighted_like
+from pipeline.tables.wild_labels import without_wild_labels
 from pipeline.tracking.location import Location, locate_model
 from pipeline.tracking.package import load_model
 from pipeline.tracking.runs import download
@@ -35,7 +37,13 @@ class StoredModel:
     def read(self, data: Path | str, settings: Settings) -> Table:
         """Labelled rows, read and weighted as the model's own were."""
         table = read_for_model(data, self.model.plan, settings)
-        return weighted_like(table, self.model.facts.get("weight"))
+        return as_labelled(table, data, self.model.facts.get("weight"), settings)
+
+
+def as_labelled(table: Table, data: object, weight: str | None, settings: Settings) -> Table:
+    """Weighted, and without wild labels. Generated labels are never mistakes."""
+    wild = "keep" if truth_of(data, table.target) else settings.wild_labels
+    return without_wild_labels(weighted_like(table, weight), wild)
 
 
 def open_model(uri: str) -> StoredModel:

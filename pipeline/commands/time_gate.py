@@ -38,7 +38,9 @@ def at_one_cut_off(fit: Fit, champion: StoredModel, store: Store) -> tuple[Conte
 
 def _retrained(recipe: Handoff, task: Task, new: Contender) -> Contender:
     shared = {name: getattr(task.settings, name) for name in SET_THE_CUT_OFF}
-    settings = replace(Settings(**recipe.given), **shared, device=task.settings.device)
+    settings = replace(
+        Settings(**recipe.given), **shared, device=task.settings.device, wild_labels="keep"
+    )
     fitting = [
         n for n, rule in rules(Settings).items() if rule.section in (COLUMNS, MODEL, TRAINING)
     ]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pipeline.evaluation.comparison import CLEAR, Comparison, compare
+from pipeline.evaluation.comparison import CLEAR, LARGE, Comparison, compare
 from pipeline.evaluation.drift import profile_inputs
 from pipeline.evaluation.naive import naive_forecasts, times_of
 from pipeline.evaluation.scores import Coverage, Score, measure_coverage, score
@@ -66,7 +66,9 @@ def score_model(prepared: Prepared, trained: Trained, model: Model) -> Scored:
         _groups(prepared, settings, rows),
         trained.resolved.metric,
     )
-    facts: dict[str, Any] = {"worse_than_mean": against_mean.standing(CLEAR) < 0}
+    facts: dict[str, Any] = {
+        "worse_than_mean": against_mean.standing(CLEAR) < 0 and against_mean.share < -LARGE
+    }
     facts |= {} if kind == "train" else {"expected_rmse": own.rmse}
     model = with_its_inputs(replace(model, facts=model.facts | facts), prepared, trained)
     return Scored(model, kind, rows, prediction, own, uncorrected, validation, coverage)

@@ -9,7 +9,7 @@ import pytest
 
 from tests.samples import QUICK_OPTIONS, line, save
 
-POOR = ["--epochs", 1, "--lr", 0.001, "--initial-weights", 0]  # as good as the mean
+POOR = ["--epochs", 1, "--lr", 0.001, "--initial-weights", 0, "--initial-bias", 0]  # the mean
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_only_a_clearly_better_model_becomes_champion_and_an_alias_rolls_back(cl
 
     ranked = cli("compare", "--name", "line", "--json").json["groups"][0]["ranked"]
     assert {each["version"] for each in ranked[:2]} == {2, 3}
-    assert ranked[0]["settings"].keys() == {"lr", "epochs", "initial_weights"}
+    assert ranked[0]["settings"].keys() == {"lr", "epochs", "initial_weights", "initial_bias"}
 
     assert cli("register", "models:/line/1", "--name", "line", "--alias", "champion").status == 0
     assert client.get_model_version_by_alias("line", "champion").source == steps[0]["model_uri"]
