@@ -33,7 +33,8 @@ def read_model(data: Path) -> Model:
         correction = Correction(float(buffer("factor")), float(buffer("offset")))
     else:
         correction = Correction(**stored["correction"])
-    network, intervals = StoredNetwork(pt2, onnx, correction), Intervals(**stored["intervals"])
+    network = StoredNetwork(pt2, onnx, correction)
+    intervals = Intervals.read(stored["intervals"], stored["facts"]["target_transform"] == "log")
     return Model(stored["plan"], network, intervals, stored["facts"], correction)
 
 

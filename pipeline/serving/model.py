@@ -56,17 +56,10 @@ class Model:
     def uncorrected(self, prediction: np.ndarray) -> np.ndarray:
         return self.correction.undo(prediction)
 
-    def interval_scale(self, prediction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What a width follows, and its unit. A log target's errors are relative."""
-        uncorrected = self.uncorrected(prediction)
-        if self.log_target:
-            return np.log(np.maximum(uncorrected, 1e-300)), prediction
-        return uncorrected, np.ones(len(prediction))
-
     def bounds(
         self, matrix: np.ndarray, prediction: np.ndarray, coverage: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        position, unit = self.interval_scale(prediction)
-        half = unit * self.intervals.half_width(matrix, position, coverage)
-        lowest = 0 if self.log_target else -np.inf
-        return np.maximum(prediction - half, lowest), prediction + half
+        below, above = self.intervals.bounds(matrix, self.uncorrected(prediction), coverage)
+        lowest = 0 if self.log_target or self.facts.get("non_negative") else -np.inf
+        factor = self.correction.factor
+        return np.maximum(prediction - factor * below, lowest), prediction + factor * above

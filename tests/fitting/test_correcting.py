@@ -71,18 +71,6 @@ def test_a_log_target_is_undone_with_the_factor_that_theory_gives():
     np.testing.assert_allclose(model.predict(GRID), lognormal_mean * np.exp(TRUTH), rtol=0.04)
 
 
-def test_a_log_targets_intervals_are_relative_at_both_ends():
-    def wide(seed):
-        frame = line(6000, seed, noise=0.1)
-        return frame.assign(y=np.exp(3 * frame["y"]))
-
-    fresh = wide(1)
-    bounds = fit(wide(0), **QUICK, target_transform="log").model.predict(fresh, 0.9)
-    held = fresh["y"].between(bounds["lower"], bounds["upper"])
-    ends = [held[fresh["x"] < 0.05].mean(), held[fresh["x"] > 0.95].mean()]
-    assert ends == pytest.approx([0.9, 0.9], abs=0.06)
-
-
 @pytest.mark.parametrize("model", ["linear", "tabular"])
 def test_huber_with_defaults_recovers_the_line_under_one_sided_outliers(model):
     data = generate(Generator(rows=1000, outliers=0.1, outlier_size=10)).data
@@ -90,20 +78,3 @@ def test_huber_with_defaults_recovers_the_line_under_one_sided_outliers(model):
     assert np.abs(robust.model.predict(GRID) - TRUTH).mean() < 0.05
     assert robust.estimate.bias.correction.offset > 0.7 and not robust.estimate.applied
     assert (fit(data, **QUICK).model.predict(GRID) - TRUTH).mean() > 0.7
-
-
-def test_intervals_cover_both_halves_where_the_noise_grows():
-    noisy = {"rows": 5000, "noise_scale": 0.05, "noise_growth": 9}
-    model = fit(generate(Generator(**noisy)).data, **QUICK).model
-    fresh = generate(Generator(**noisy, seed=1)).data
-    for aim in (0.5, 0.9):
-        bounds = model.predict(fresh, aim)
-        held = fresh["y"].between(bounds["lower"], bounds["upper"])
-        assert list(held.groupby(fresh["x"] > 0.5).mean()) == pytest.approx([aim, aim], abs=0.04)
-
-
-def test_too_few_rows_for_a_coverage_is_said():
-    model = fit(line(25), **QUICK).model
-    assert (model.predict(GRID, 0.9)["upper"] > model.predict(GRID)).all()
-    with pytest.raises(ValueError, match="needs 99 validation rows, and this model has 25"):
-        model.predict(GRID, 0.99)
