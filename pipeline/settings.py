@@ -245,14 +245,15 @@ class Settings:
         "File of inputs and trusted targets; implies --correction reference.")
 
     device: str = setting(MACHINE, str, "auto",
-        "Where to train; auto takes CUDA when there is one.", choices=("auto", "cpu", "cuda"))
+        "Where to train; auto takes a GPU for jobs large enough to gain.",
+        choices=("auto", "cpu", "cuda"))
     ray: str | None = setting(MACHINE, str, None,
         "Address of a Ray cluster to train on; 'local' starts one.")
 
     name: str | None = setting(RECORD, str, None,
         "Register the model under this name.")
     experiment: str | None = setting(RECORD, str, None,
-        "MLflow experiment. Default: the model's name, else the file's.")
+        "MLflow experiment. Default: MLFLOW_EXPERIMENT_NAME, the model's name, or the file's.")
 
 
 @dataclass(frozen=True, kw_only=True)
