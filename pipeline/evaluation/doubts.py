@@ -46,7 +46,7 @@ def with_unseen_doubt(
     few = validation[sample(np.flatnonzero(~unseen), PROBED_ROWS)]
     pooled = few.copy()
     pooled[:, category["start"] : category["stop"]] = 0
-    prediction = model.predict_encoded(few)
-    change, width = model.predict_encoded(pooled) - prediction, intervals.width(few, prediction)
+    prediction = model.predict_encoded(pooled)
+    change, width = model.predict_encoded(few) - prediction, intervals.width(pooled, prediction)
     variance = (change @ change) / (width @ width) * UNSEEN_ROWS / (UNSEEN_ROWS + unseen.sum())
     return {**category, "doubt": float(np.sqrt(variance))}

@@ -125,7 +125,7 @@ def test_an_unseen_level_is_as_uncertain_as_the_levels_differ():
         return frame.assign(**names, y=frame["y"] + effects)
 
     frame = towns(2000, 30, seed=0)
-    model = fit(frame, **QUICK | {"epochs": 150}, target="y").model
+    model = fit(frame, **QUICK | {"epochs": 300}, target="y").model
     assert 0.06 < misses(model, towns(3000, 1000, seed=1)).any(axis=1).mean() < 0.14
     assert widths(model, frame).mean() < 0.4
     assert widths(model, frame.assign(side="c")).mean() < 0.4  # a column without an effect
