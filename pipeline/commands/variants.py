@@ -13,7 +13,7 @@ from pipeline.fitting.resolving import metric_of
 from pipeline.present.figures.plots import Curves, Plots
 from pipeline.present.findings.data import describe_task
 from pipeline.present.findings.of_fit import describe_divergence
-from pipeline.present.findings.ranking import describe_variants
+from pipeline.present.findings.of_variants import describe_variants
 from pipeline.present.result import Result
 from pipeline.tables.identity import digest
 from pipeline.task import Task
