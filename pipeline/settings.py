@@ -211,7 +211,8 @@ class Settings:
     decay_every: int | None = setting(TRAINING, int, None,
         "Epochs between drops of the step schedule. Default: a third of them.", at_least=1)
     loss: str = setting(TRAINING, str, "mse",
-        "Loss to minimise; mae and huber resist outliers.", choices=("mse", "mae", "huber"))
+        "Loss to minimise; mae and huber resist outliers, and poisson is for counts, rates and "
+        "amounts with zeros.", choices=("mse", "mae", "huber", "poisson"))
     metric: str | None = setting(TRAINING, str, None,
         "Error that the search, the ranking and the gate go by. Default: mae under --loss mae or "
         "huber, else rmse.", choices=("rmse", "mae"))

@@ -10,6 +10,7 @@ from pipeline.evaluation.calibration import calibrate
 from pipeline.evaluation.correcting import Corrected, correct_on_labels, correct_on_reference
 from pipeline.evaluation.scoring import Scored, score_model, with_its_inputs
 from pipeline.fit import Fit, Shipped
+from pipeline.fitting.linking import with_better_link
 from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.ranges import Values
 from pipeline.fitting.training import Trained, train_model
@@ -31,6 +32,7 @@ class Observer:
 
 def fit(task: Task, observer: Observer = Observer(), study: Study | None = None) -> Fit:
     """Search, train, correct and score. Without a `study`, the trials are kept in memory."""
+    task = choose_link(task)
     prepared, settings = task.prepared, task.settings
     with open_workers(prepared.dataset, settings.device, settings.ray) as workers:
         tuned = search(task, workers, observer, study)
@@ -44,6 +46,12 @@ def fit(task: Task, observer: Observer = Observer(), study: Study | None = None)
         shipped = refit(task, task.through_last_row, values, scored, observer)
     trusted = correct_on_reference(shipped.model, task.reference.table) if task.reference else None
     return Fit(task, tuned, trained, scored, shipped, trusted)
+
+
+def choose_link(task: Task) -> Task:
+    """Additive or multiplicative. It comes first, since it sets what the trials learn."""
+    prepared = with_better_link(task.kind, task.settings, task.prepared)
+    return task if prepared is task.prepared else replace(task, prepared=prepared)
 
 
 def search(task: Task, workers: Workers, observer: Observer, study: Study | None) -> Tuned | None:
@@ -74,6 +82,8 @@ def refit(
     task: Task, whole: Prepared, values: Values, scored: Scored, observer: Observer
 ) -> Shipped:
     """Under --time, train again through the last row. The test errors calibrate that model."""
+    if task.prepared.dataset.target_scale.log_link and whole.target.min() >= 0:
+        whole = whole.with_log_link()
     with open_workers(whole.dataset, task.settings.device, task.settings.ray) as workers:
         trained = train(task, whole, values, workers, observer)
     forecast = scored.model.uncorrected(scored.prediction)

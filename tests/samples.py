@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import torch
 
 from pipeline import workflow
+from pipeline.engine.mixed_model import Labelled
 from pipeline.fitting.prepared import prepare
 from pipeline.models import kind_of
 from pipeline.settings import Settings
@@ -48,3 +50,18 @@ def task(frame, **given):
 def fit(frame, **given):
     """Train, correct and score, with no search and no store."""
     return workflow.fit(replace(task(frame, **given), searches=False))
+
+
+def places(rows, levels, seed=0, noise=1.0):
+    """y = the place's effect, of deviation 5, + x + noise. Every table has the same effects."""
+    effects, rng = np.random.default_rng(0).normal(0, 5, levels), np.random.default_rng([1, seed])
+    place, x = rng.integers(levels, size=rows), rng.normal(size=rows)
+    y = effects[place] + x + rng.normal(0, noise, rows)
+    return pd.DataFrame({"place": [f"place{each}" for each in place], "x": x, "y": y})
+
+
+def labelled(y, codes=(), sizes=(), weight=None):
+    """Rows for the engine's regressions. `codes` has an array a column, numbered on."""
+    y = torch.as_tensor(y).double()
+    codes = torch.tensor(np.array(codes, int)).view(len(sizes), len(y))
+    return Labelled(y, torch.ones_like(y) if weight is None else torch.tensor(weight), codes, sizes)

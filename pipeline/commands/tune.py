@@ -22,6 +22,7 @@ from pipeline.tracking.store import open_store
 def tune(request: Request, source: str | None, context: Context) -> Result:
     check_servers(request)
     task, store = open_task(request, source, context), open_store()
+    task = workflow.choose_link(task)
     settings, heading = task.settings, task_heading("tune", request, task)
     with (
         open_workers(task.prepared.dataset, settings.device, settings.ray) as workers,

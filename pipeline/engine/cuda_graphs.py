@@ -16,7 +16,7 @@ EagerStep = Callable[[Minibatch, StepCoefficients], Tensor]
 class _Captured:
     graph: "torch.cuda.CUDAGraph"
     inputs: list[Tensor]  # the batch, then the coefficients
-    error: Tensor
+    output: Tensor
 
 
 class Replay:
@@ -39,7 +39,7 @@ class Replay:
         for static, given in zip(captured.inputs, inputs, strict=True):
             static.copy_(given, non_blocking=True)
         captured.graph.replay()
-        return captured.error
+        return captured.output
 
     def _capture(self, step: EagerStep, given: list[Tensor]) -> _Captured:
         inputs = [tensor.to(given[0].device, copy=True) for tensor in given]
@@ -56,5 +56,5 @@ class Replay:
             tensor.copy_(saved)
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=side):
-            error = step(batch, coefficients)
-        return _Captured(graph, inputs, error)
+            output = step(batch, coefficients)
+        return _Captured(graph, inputs, output)

@@ -1,12 +1,17 @@
 """The trained members and their scalers, as one ordinary module."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
 from pipeline.engine.custom_network import Custom
 from pipeline.engine.job import Recipe
-from pipeline.engine.networks import Network, Weights
+from pipeline.engine.levels import Decoded
+from pipeline.engine.networks import Weights
 from pipeline.engine.scalers import TargetScale, scale_inputs
+
+Trained = tuple[int, Weights]  # a member's seed, and its weights
 
 
 class Ensemble(nn.Module):
@@ -15,16 +20,14 @@ class Ensemble(nn.Module):
     shift: Tensor
     scale: Tensor
 
-    def __init__(
-        self, recipe: Recipe, target_scale: TargetScale, members: list[tuple[int, Weights]]
-    ) -> None:
-        """`members` holds each one's seed and trained weights."""
+    def __init__(self, recipe: Recipe, target_scale: TargetScale, members: list[Trained]) -> None:
         super().__init__()
-        network = recipe.network
+        decoded = recipe.network if isinstance(recipe.network, Decoded) else None
+        inner = decoded.network if decoded else recipe.network
         self.members: nn.Module = (
-            _Separate([network.module(seed, weights) for seed, weights in members])
-            if isinstance(network, Custom)
-            else _Stacked(network, [weights for _, weights in members])
+            _Separate(inner, members, decoded)
+            if isinstance(inner, Custom)
+            else _Stacked(recipe.network, [weights for _, weights in members])
         )
         self.target_scale = target_scale
         self.register_buffer("shift", torch.tensor(recipe.scaler.shift, dtype=torch.float32))
@@ -33,12 +36,13 @@ class Ensemble(nn.Module):
 
     def forward(self, matrix: Tensor) -> Tensor:
         x = scale_inputs(matrix, self.shift, self.scale)
-        output = self.members(x).mean(0)
-        return self.target_scale.undo(output)
+        return self.target_scale.undo(self.members(x))
 
 
 class _Stacked(nn.Module):
-    def __init__(self, network: Network, members: list[Weights]) -> None:
+    def __init__(
+        self, network: Callable[[Weights, Tensor], Tensor], members: list[Weights]
+    ) -> None:
         super().__init__()
         self.network, self.count = network, len(members)
         for name in members[0]:
@@ -49,6 +53,17 @@ class _Stacked(nn.Module):
         return self.network(dict(self.named_parameters()), x.expand(self.count, -1, -1))
 
 
-class _Separate(nn.ModuleList):
+class _Separate(nn.Module):
+    """A user's own modules, each with what decodes the inputs for it, if anything must."""
+
+    def __init__(self, network: Custom, members: list[Trained], decoded: Decoded | None) -> None:
+        super().__init__()
+        self.each = nn.ModuleList(network.module(seed, weights) for seed, weights in members)
+        self.decode = None
+        if decoded:
+            own = [{name: weights[name] for name in decoded.blank()} for _, weights in members]
+            self.decode = _Stacked(decoded.decode, own)
+
     def forward(self, x: Tensor) -> Tensor:
-        return torch.stack([module(x).flatten() for module in self])
+        inputs = self.decode(x) if self.decode else [x] * len(self.each)
+        return torch.stack([module(inputs[n]).flatten() for n, module in enumerate(self.each)])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from torch import Tensor
 
 from pipeline.engine.curves import Curve
 from pipeline.engine.halving import Halving
@@ -63,6 +64,7 @@ class Member:
     weight_decay: float = 0.0
     frequency_scale: float = 1.0
     prefitted: Weights = field(default_factory=dict)  # fitted beforehand, and not trained
+    own_pull: Tensor | None = None  # (row, coded column): see `levels`
     last_epoch: int | None = None  # stop here, part of the way through the schedule
 
 

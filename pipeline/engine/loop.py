@@ -68,7 +68,8 @@ class Loop:
         if epoch == 0:
             total = self._cohort.train([first := next(steps)], measured=True)
             # One lucky batch is no yardstick, so the target's own size is added.
-            size = recipe.loss.value(self._data.target[self._job.members[0].rows]).mean()
+            target = self._data.target[self._job.members[0].rows]
+            size = recipe.loss.value(torch.zeros_like(target), target).mean()
             self._first_losses = (total + size * first.batch.share.sum(1) + 1e-12).tolist()
         while next_steps := list(islice(steps, self._steps_at_once)):
             total = total + self._cohort.train(next_steps, measured)
@@ -158,9 +159,9 @@ class Loop:
         y = torch.cat([batch.y for batch in self._validation], 1)
         share = torch.cat([batch.share for batch in self._validation], 1)
         share = share / share.sum(1, keepdim=True)
-        error = scale.undo(output) - scale.undo(y)
+        error = scale.undo(output[None]) - scale.labels(y)
         rmse = (error.square() * share).sum(1).sqrt().tolist()
         if self._recipe.metric == "rmse":
             return rmse, rmse
-        each = error.abs() if self._recipe.metric == "mae" else loss.value(output - y)
+        each = error.abs() if self._recipe.metric == "mae" else loss.value(output, y)
         return (each * share).sum(1).tolist(), rmse

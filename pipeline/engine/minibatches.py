@@ -1,6 +1,6 @@
 """Each member's own rows, gathered from the shared table a block of steps at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -48,7 +48,11 @@ def place(dataset: Dataset, scaler: Scaler, device: str) -> DeviceData:
 
 
 def batches(
-    data: DeviceData, row_sets: list[np.ndarray], size: int, summed: bool
+    data: DeviceData,
+    row_sets: list[np.ndarray],
+    size: int,
+    summed: bool,
+    own_pulls: Sequence[Tensor] = (),
 ) -> Iterator[Minibatch]:
     """Row sets may differ in length, as long as they make the same number of batches."""
     longest = max(map(len, row_sets))
@@ -67,6 +71,9 @@ def batches(
         if data.row_weights is not None:
             share *= data.row_weights[positions]
         x, y = data.gather(positions)
+        if own_pulls:
+            pulls = [pull[own] for pull, own in zip(own_pulls, positions, strict=True)]
+            x = torch.cat([x, torch.stack(pulls).to(x)], 2)
         parts = (each.split(size, dim=1) for each in (x, y, torch.from_numpy(share).to(y)))
         yield from map(Minibatch, *parts)
 
@@ -79,7 +86,7 @@ class Epochs:
         first = members[0]
         self._shared = all(m.rows is first.rows and m.seed == first.seed for m in members)
         self._streams = [
-            (member.rows, np.random.default_rng(member.seed))
+            (member, np.random.default_rng(member.seed))
             for member in ([first] if self._shared else members)
         ]
         self._shuffles = recipe.shuffle and recipe.steps_per_epoch(len(first.rows)) > 1
@@ -88,9 +95,10 @@ class Epochs:
     def next(self) -> Iterator[Minibatch]:
         if self._repeated is not None:
             return iter(self._repeated)
-        orders = [rng.permutation(rows) if self._shuffles else rows for rows, rng in self._streams]
+        orders = [rng.permutation(m.rows) if self._shuffles else m.rows for m, rng in self._streams]
+        pulls = [member.own_pull for member, _ in self._streams if member.own_pull is not None]
         recipe = self._recipe
-        epoch = batches(self._data, orders, recipe.batch_size, recipe.loss.summed)
+        epoch = batches(self._data, orders, recipe.batch_size, recipe.loss.summed, pulls)
         small = sum(map(len, orders)) * self._data.matrix.shape[1] <= BLOCK_FLOATS
         if self._shuffles or not (small or recipe.steps_per_epoch(len(orders[0])) == 1):
             return epoch

@@ -59,6 +59,11 @@ class Perceptron:
         return dense(weights, len(self.hidden), x).squeeze(2)
 
 
+def alone(weights: Weights) -> Weights:
+    """One member's weights, as those of a cohort of one."""
+    return {name: each[None] for name, each in weights.items()}
+
+
 def initial_layers(widths: list[int], bias: bool, generator: torch.Generator) -> Weights:
     weights = {}
     for layer, (fan_in, fan_out) in enumerate(pairwise(widths)):

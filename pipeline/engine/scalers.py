@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pipeline.engine.losses import LOG_RANGE
+
 RECIPE_SCALER = "robust+clip"  # what `tabular` uses unless the user names one
 
 
@@ -16,7 +18,10 @@ def _deviation(values: np.ndarray) -> float:
 
 def _robust(values: np.ndarray) -> tuple[float, float]:
     low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
-    return median, high - low or np.ptp(values) / 2  # a mostly constant column has no quartiles
+    if high > low or not (away := np.abs(values[values != median] - median)).size:
+        return median, high - low
+    # A mostly constant column has no quartiles, and one wild value may be all of its range.
+    return median, min(np.ptp(values) / 2, 2 * np.median(away))
 
 
 # A column's raw values -> (centre, scale).
@@ -68,20 +73,44 @@ def soft_clip(x: Tensor) -> Tensor:
 class TargetScale:
     centre: float = 0.0
     scale: float = 1.0
-    log: bool = False
+    log: bool = False  # the network learns the labels' logarithms
+    log_link: bool = False  # it learns the logarithm of the labels' mean
+    non_negative: bool = False
 
     def apply(self, target: np.ndarray) -> np.ndarray:
         return ((np.log(target) if self.log else target) - self.centre) / self.scale
 
-    def undo(self, output: Tensor) -> Tensor:
-        """In float64, which keeps small differences between big targets."""
-        unscaled = output.double() * self.scale + self.centre
+    def labels(self, scaled: Tensor) -> Tensor:
+        """The inverse of `apply`. In float64, which keeps small differences between big targets."""
+        unscaled = scaled.double() * self.scale + self.centre
         return unscaled.clamp(max=300).exp() if self.log else unscaled
+
+    def undo(self, outputs: Tensor) -> Tensor:
+        """The prediction of an ensemble, in target units, from its (member, …) outputs."""
+        means = outputs.clamp(*LOG_RANGE).exp() if self.log_link else outputs
+        prediction = self.labels(means.mean(0))
+        return prediction.clamp(min=0) if self.non_negative else prediction
 
 
 def fit_target_scale(target: np.ndarray, scaler: str, log: bool) -> TargetScale:
     centre, scale = STATISTICS[scaler](np.log(target) if log else target)
-    return TargetScale(float(centre), float(scale) or 1.0, log)
+    non_negative = log or _is_bounded_by_zero(target)
+    return TargetScale(float(centre), float(scale) or 1.0, log, non_negative=non_negative)
+
+
+def _is_bounded_by_zero(target: np.ndarray) -> bool:
+    """Whether the labels pile up at zero, or fall away toward it.
+
+    Labels that merely happen to be positive, such as a falling line's, may go on below zero.
+    """
+    lowest, low, median = np.quantile(target, [0, 0.1, 0.5])
+    if lowest < 0:
+        return False
+    piles_up = np.count_nonzero(target == 0) >= max(3, 0.02 * len(target))
+    leans_on_zero = lowest < median / 2 and target.mean() > median + 0.15 * target.std()
+    # The lowest tenth of evenly spread labels covers a fifth of the way to the median.
+    falls_away = lowest < median / 3 and low - lowest > 0.3 * (median - lowest)
+    return bool(piles_up or leans_on_zero or falls_away)
 
 
 @dataclass(frozen=True)

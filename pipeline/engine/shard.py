@@ -41,12 +41,15 @@ class Shard:
         recipe, total = self.recipe, self.flat.new_zeros(len(self.flat))
         for step in steps:
             batch = Minibatch(*map(self._own, step.batch))
-            error = self._step(batch, recipe.optimizer.coefficients(step.number, step.rate_factor))
+            output = self._step(batch, recipe.optimizer.coefficients(step.number, step.rate_factor))
             recipe.optimizer.between_steps(self.state, step.number + 1)
             if recipe.averaging:
-                self.kept.lerp_(self.flat, 1 / (1 + recipe.averaging * step.number))
+                trained = self.state.weights
+                self.kept[:, : trained.shape[1]].lerp_(
+                    trained, 1 / (1 + recipe.averaging * step.number)
+                )
             if measured:
-                total += torch.linalg.vecdot(recipe.loss.value(error), batch.share)
+                total += torch.linalg.vecdot(recipe.loss.value(output, batch.y), batch.share)
         return total
 
     def predict(self, inputs: list[Tensor]) -> Tensor:
@@ -60,7 +63,7 @@ class Shard:
         return tensor if tensor.shape[0] <= self.flat.shape[0] else tensor[self.span]
 
     def _step(self, batch: Minibatch, coefficients: StepCoefficients) -> Tensor:
-        """One update. Gives the (member, row) errors from before it."""
+        """One update. Gives the (member, row) outputs from before it."""
         if self._replay is None:
             return self._eager_step(batch, coefficients)
         return self._replay(self._eager_step, batch, coefficients)
@@ -68,11 +71,10 @@ class Shard:
     def _eager_step(self, batch: Minibatch, coefficients: StepCoefficients) -> Tensor:
         members, recipe = self.flat.shape[0], self.recipe
         output = recipe.network(self.weights, batch.x.expand(members, -1, -1), training=True)
-        error = output.detach() - batch.y
-        slope = recipe.loss.slope(error).mul_(batch.share)
+        slope = recipe.loss.slope(output.detach(), batch.y).mul_(batch.share)
         # Passing the slope as `grad_outputs` would make torch import SymPy, for half a second.
         tangent = torch.dot(output.flatten(), slope.flatten())
         gradients = torch.autograd.grad(tangent, self._leaves, materialize_grads=True)
         torch.cat([each.reshape(members, -1) for each in gradients], 1, out=self.state.gradient)
         recipe.optimizer.update(self.state, coefficients)
-        return error
+        return output.detach()

@@ -1,15 +1,19 @@
-"""The default network: a straight trend, and SiLU layers that learn what the trend leaves over."""
+"""The default network: an additive trend, and SiLU layers that learn what the trend leaves over."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
+from pipeline.engine.level_inputs import LevelInputs
+from pipeline.engine.levels import UNBOUNDED, Coded, look_up, with_effects
 from pipeline.engine.losses import Loss
+from pipeline.engine.mixed_model import Labelled
 from pipeline.engine.networks import DTYPE, Weights, dense, initial_layers, uniform
 from pipeline.engine.scalers import soft_clip
+from pipeline.engine.skew import with_logarithms
 from pipeline.engine.trend import fit_trend, follow_trend
 
 WAVES, MIXED = 8, 4  # cosines of each number, and the values that they are mixed down to
@@ -17,6 +21,7 @@ MOST_EMBEDDED = 48  # numbers
 FULL_RATE_WIDTH = 48  # of the first layer's input
 # Past this, a trend's many slopes carry noise that the layers cannot undo: they learn alone.
 MOST_INPUTS_ON_TREND = 128
+HEADROOM = (2.0, 50.0)  # the least and the most, in times the largest label
 
 
 @dataclass(frozen=True)
@@ -24,11 +29,17 @@ class Tabular:
     """Besides the weights that it trains, each member has `prefitted` ones, from its own rows."""
 
     inputs: int
-    numeric: tuple[int, ...]  # the inputs that are not indicators
+    numeric: tuple[int, ...]  # the inputs that are neither indicators nor codes
     hidden: tuple[int, ...] = (64, 64, 64)
     bias: bool = True
     clips: bool = True
+    coded: tuple[Coded, ...] = ()
+    logarithms: Weights = field(default_factory=dict)  # as `fit_logarithms` gives them
     stacks = True
+
+    @property
+    def levels(self) -> LevelInputs:
+        return LevelInputs(self.coded)
 
     @property
     def embedded(self) -> int:
@@ -37,7 +48,8 @@ class Tabular:
 
     @property
     def floats_per_row(self) -> int:
-        return 3 * self.inputs + (3 * WAVES + MIXED) * self.embedded + 2 * sum(self.hidden)
+        inputs = self.inputs + self.levels.width
+        return 3 * inputs + (3 * WAVES + MIXED) * self.embedded + 2 * sum(self.hidden)
 
     @property
     def _output_layer(self) -> tuple[str, str]:
@@ -46,61 +58,102 @@ class Tabular:
     def initial(self, seed: int, frequency_scale: float) -> Weights:
         generator = torch.Generator().manual_seed(seed)
         numbers = self.embedded
-        width = self.inputs + MIXED * numbers
+        width = self.inputs + self.levels.width + MIXED * numbers
         weights = {
             "frequency": torch.randn(numbers, WAVES, 1, generator=generator, dtype=DTYPE),
             "phase": uniform((numbers, WAVES, 1), math.pi, generator),
             "mix": uniform((numbers, MIXED, WAVES), WAVES**-0.5, generator),
             "gain": torch.ones(width, 1, dtype=DTYPE),
             **initial_layers([width, *self.hidden, 1], self.bias, generator),
+            **self.levels.initial(generator),
         }
         trained = {
             name: (tensor.zero_() if name in self._output_layer else tensor).requires_grad_()
             for name, tensor in weights.items()
         }
-        return trained | {
-            # Held apart from the frequencies, the scale also sets how fast they move.
-            "radians": torch.full((1, 1), 2 * math.pi * frequency_scale, dtype=DTYPE),
-            "trend_share": torch.full((1, 1), self.inputs <= MOST_INPUTS_ON_TREND, dtype=DTYPE),
-        }
+        # Held apart from the frequencies, the scale also sets how fast they move.
+        radians = torch.full((1, 1), 2 * math.pi * frequency_scale, dtype=DTYPE)
+        return trained | self.logarithms | {"radians": radians}
 
-    def prefitted(self, x: Tensor, y: Tensor, loss: Loss) -> Weights:
-        """From a sample of a member's own (row, feature) inputs, scaled, and their targets."""
+    def prefitted(self, x: Tensor, rows: Labelled, loss: Loss) -> Weights:
+        """From a sample of a member's own (row, feature) inputs: scaled, with the codes zeroed."""
+        logs = with_logarithms(self.logarithms, x)
+        trend = fit_trend(x, logs, rows, loss, self.bias)
+        places = [each.place for each in self.coded]
+        shown = trend.relevant | (self.inputs <= MOST_INPUTS_ON_TREND)
+        shown[places] = True
+        fitted = {
+            "shown": shown[None],
+            "picker": self._picker(x, rows.y, shown),
+            "trend_share": (shown.sum() <= MOST_INPUTS_ON_TREND).view(1, 1),
+            "ceiling": x.new_full((1, 1), _ceiling(rows.y) if loss.log_link else UNBOUNDED),
+        }
+        for name, values in (("rows", x), ("layers", logs)):
+            lowest, highest = values.aminmax(dim=0, keepdim=True)
+            lowest[:, places], highest[:, places] = -UNBOUNDED, UNBOUNDED
+            fitted |= {f"{name}_from": lowest, f"{name}_to": highest}
+        return {name: each.to(x) for name, each in (trend.weights | fitted).items()}
+
+    def _picker(self, x: Tensor, y: Tensor, shown: Tensor) -> Tensor:
+        """(number, feature): which inputs enter through the cosines."""
         picked = torch.tensor(self.numeric, dtype=torch.int64)
         if len(picked) > MOST_EMBEDDED:
             # Those whose value, or distance from the middle, tells most about the target.
             forms = torch.stack([x[:, picked], x[:, picked].abs()])
             told = ((y - y.mean()) @ forms / (forms.std(1, correction=0) + 1e-30)).square().sum(0)
-            picked = picked[told.topk(MOST_EMBEDDED).indices]
-        picker = picked[:, None] == torch.arange(self.inputs)  # (number, feature)
-        fitted = fit_trend(x, y, loss, self.bias) | {"picker": picker}
-        return {name: each.to(x) for name, each in fitted.items()}
+            picked = picked[(told * shown[picked]).topk(MOST_EMBEDDED).indices]
+        return picked[:, None] == torch.arange(self.inputs)
 
     def damped(self, weights: Weights, share: float) -> Weights:
         """The same member, with only that share of its difference from the trend."""
         layers = {name: weights[name] * share for name in self._output_layer if name in weights}
         return weights | layers | {"trend_share": 1 - share * (1 - weights["trend_share"])}
 
+    def slopes_alone(self, weights: Weights, x: Tensor) -> Tensor:
+        """(member, row, 1): the trend without the levels' effects. Codes have no slope."""
+        return follow_trend(weights, x, with_logarithms(weights, x))
+
     def __call__(self, weights: Weights, x: Tensor, training: bool = False) -> Tensor:
-        trend = follow_trend(weights, x)
+        if self.coded:
+            x, codes = with_effects(self.coded, weights, x, training)
+        logs = with_logarithms(weights, x)
+        trend, beyond = follow_trend(weights, x, logs), 0.0
+        if self.inputs > MOST_INPUTS_ON_TREND and not training:
+            # Layers that learn alone hold still past their rows. From there, the trend goes on.
+            within = self.slopes_alone(weights, x.clamp(weights["rows_from"], weights["rows_to"]))
+            beyond = (trend - within) * (1 - weights["trend_share"])
         if self.clips:  # past the values that they trained on, the layers hold still
-            x = soft_clip(x.clamp(weights["lowest"], weights["highest"]))
-        x = self._first_layer(weights, x)
+            logs = soft_clip(logs.clamp(weights["layers_from"], weights["layers_to"]))
+        inputs = logs * weights["shown"]
+        if self.coded:
+            trend = trend + sum(x[:, :, place : place + 1] for place, _, _ in self.coded)
+            beyond = beyond + look_up(weights["level_remainders"], codes).sum(2, keepdim=True)
+            inputs = torch.cat([inputs, self.levels(weights, codes, training)], 2)
+        hidden = self._first_layer(weights, inputs)
         for layer in range(1, len(self.hidden) + 1):
-            x = dense(weights, layer, silu(x))
-        return torch.addcmul(x, trend, weights["trend_share"]).squeeze(2)
+            hidden = dense(weights, layer, silu(hidden))
+        output = torch.addcmul(hidden, trend, weights["trend_share"])
+        return (output if training else (output + beyond).minimum(weights["ceiling"])).squeeze(2)
 
     def _first_layer(self, weights: Weights, x: Tensor) -> Tensor:
         # Every weight moves at about the same rate, so a wide layer's sums would move too fast.
-        gain = weights["gain"] * min(1.0, FULL_RATE_WIDTH / weights["gain"].shape[1])
+        width = weights["gain"].shape[1] - self.inputs + weights["shown"].sum(2, keepdim=True)
+        gain = weights["gain"] * (FULL_RATE_WIDTH / width).clamp(max=1)
         # Scaling the weights is cheaper than scaling the rows, and two products than joining them.
         scaled = weights["weight0"] * gain
         bias = weights["bias0"] if self.bias else x.new_zeros(())
         if not self.embedded:
             return torch.baddbmm(bias, x, scaled)
-        numbers = (weights["picker"] @ x.transpose(1, 2) * weights["radians"])[:, :, None]
+        numbers = weights["picker"] @ x[:, :, : self.inputs].transpose(1, 2) * weights["radians"]
         # (member, number, wave, row)
-        waves = torch.addcmul(weights["phase"], weights["frequency"], numbers).cos()
+        waves = torch.addcmul(weights["phase"], weights["frequency"], numbers[:, :, None]).cos()
         mixed = (weights["mix"] @ waves).flatten(1, 2).transpose(1, 2)
-        for_inputs, for_mixed = scaled[:, : self.inputs], scaled[:, self.inputs :]
+        plain = self.inputs + self.levels.width
+        for_inputs, for_mixed = scaled[:, :plain], scaled[:, plain:]
         return torch.baddbmm(torch.baddbmm(bias, x, for_inputs), mixed, for_mixed)
+
+
+def _ceiling(y: Tensor) -> float:
+    """Under a log link: the longer the labels' tail, the further past them a mean may go."""
+    tail = y.max() / (y.quantile(0.99) + 1e-30)
+    return float((y.max() * tail.square().clamp(*HEADROOM) + 1e-30).log())

@@ -1,90 +1,176 @@
-"""The straight part of the default model: ridge regression, with its penalty by leave-one-out."""
+"""The additive part of the default model, which is fitted first and not trained.
+
+It has two ridge regressions. The straight one takes the inputs as they are. The shaped one cuts
+long tails off, or takes logarithms. Leave-one-out error decides between them, and where it
+cannot tell, both count.
+"""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pipeline.engine.losses import Loss
+from pipeline.engine.mixed_model import Labelled, Mixed, fit_mixed
 from pipeline.engine.networks import Weights
+from pipeline.engine.screening import bends_beyond_chance, forward_selection
 
-PENALTIES = torch.logspace(-6, 5, 23, dtype=torch.float64)  # in rows
 ONWARD = 2.0  # interquartile ranges past the rows: the whole span again, for evenly spread values
+FARTHEST = 10.0  # spans past the rows, for a long tail whose slope is beyond doubt
 TAMED = 3.0  # interquartile ranges from the median
-REWEIGHTINGS = 5  # under a robust loss
+WILD = 30.0  # times as far out as nine tenths of a sparse input's other values
+FEWEST_TO_SCREEN, MOST_ROWS_AN_INPUT = 20, 20
+SELECTED_FREEDOM = 30.0
 DOUBT = 4.0  # squared standard errors: what the choice of checkpoints alone can seem to gain
 
 
-def follow_trend(weights: Weights, x: Tensor) -> Tensor:
-    """(member, row, feature) -> (member, row, 1)."""
-    bounded = x.clamp(weights["trend_from"], weights["trend_to"])
-    return torch.baddbmm(weights["intercept"], bounded, weights["slopes"])
+class Form(NamedTuple):
+    """How the inputs enter a regression: logged or not, then held within (feature,) bounds."""
+
+    logged: bool
+    start: Tensor
+    end: Tensor
+
+    def design(self, x: Tensor, logs: Tensor) -> Tensor:
+        return (logs if self.logged else x).clamp(self.start, self.end)
 
 
-def fit_trend(x: Tensor, y: Tensor, loss: Loss, bias: bool = True) -> Weights:
-    """One member's fixed weights, from a sample of its own (row, feature) inputs, scaled."""
-    x, y = x.double(), y.double()
+class Trend(NamedTuple):
+    weights: Weights
+    relevant: Tensor  # (feature,): False where screening has found an input useless
+
+
+def follow_trend(weights: Weights, x: Tensor, logs: Tensor) -> Tensor:
+    """(member, row, feature), as they are and with logarithms -> (member, row, 1)."""
+    straight = x.clamp(weights["straight_from"], weights["straight_to"])
+    shaped = torch.where(weights["shaped_logs"] > 0, logs, x)
+    shaped = shaped.clamp(weights["shaped_from"], weights["shaped_to"])
+    total = torch.baddbmm(weights["intercept"], straight, weights["straight_slopes"])
+    return torch.baddbmm(total, shaped, weights["shaped_slopes"])
+
+
+def fit_trend(x: Tensor, logs: Tensor, rows: Labelled, loss: Loss, bias: bool) -> Trend:
+    """From (row, feature) inputs, scaled, as they are and with logarithms. Codes are zeroed."""
+    wild = _wild_values(x)
+    if not (keep := ~wild.any(1)).all() and keep.sum() > len(x) / 2:
+        x, logs = x[keep], logs[keep]
+        rows = Labelled(rows.y[keep], rows.weight[keep], rows.codes[:, keep], rows.sizes)
+    straight, has_tails, shapes = _forms(x, logs)
+    # Under a log link, a straight line through a long tail would explode.
+    forms = shapes if loss.log_link and has_tails.any() else [straight, *shapes]
+    fits: list[Mixed] = []
+    for form in forms:
+        start = fits[0] if fits else None
+        fits.append(fit_mixed(form.design(x, logs), rows, loss, bias, start=start))
+    losses = [rows.weight * loss.value(fit.left_out, rows.y) for fit in fits]
+    best = min(range(len(fits)), key=lambda number: float(losses[number].sum()))
+    shares, relevant = {best: 1.0}, torch.ones(x.shape[1], dtype=torch.bool)
+    if sparse := _sparse_fit(forms[best].design(x, logs), rows, loss, bias, fits[best]):
+        fits[best], relevant = sparse
+    elif shapes and not loss.log_link:
+        rival = 0 if best else min(range(1, len(fits)), key=lambda n: float(losses[n].sum()))
+        hedge = _hedge(losses[rival] - losses[best])
+        shares = {best: 1 - hedge, rival: hedge}
+
+    parts = {name: (straight, torch.zeros_like(x[0])) for name in ("straight", "shaped")}
+    for number, share in shares.items():
+        form, fit = forms[number], fits[number]
+        name = "straight" if form is straight else "shaped"
+        if form is straight and not loss.log_link:
+            form = _farther(form, x, rows.y, fit, has_tails & ~wild.any(0))
+        parts[name] = form, share * fit.slopes
+    intercept = sum(share * float(fits[number].intercept) for number, share in shares.items())
+    weights = {
+        "intercept": x.new_full((1, 1), intercept),
+        "shaped_logs": x.new_full((1, 1), parts["shaped"][0].logged),
+    }
+    for name, (form, slopes) in parts.items():
+        weights |= {f"{name}_from": form.start[None], f"{name}_to": form.end[None]}
+        weights[f"{name}_slopes"] = slopes[:, None]
+    return Trend(weights, relevant)
+
+
+def _quartiles(x: Tensor) -> Tensor:
+    return torch.from_numpy(np.quantile(x.numpy(), [0.25, 0.5, 0.75], axis=0))
+
+
+def _wild_values(x: Tensor) -> Tensor:
+    """(row, feature). A sparse input has so few other values that one such would set its slope."""
+    wild = torch.zeros_like(x, dtype=torch.bool)
+    away = (x - x[len(x) // 2 :].median(0).values).abs()
+    varied = (away > 0).sum(0)
+    lopsided = away.amax(0) > WILD * away.where(away > 0, math.inf).amin(0)
+    for place in torch.nonzero(lopsided & (varied >= 4) & (varied < len(x) / 4))[:, 0]:
+        own = away[:, place]
+        wild[:, place] = own > WILD * own[own > 0].quantile(0.9, interpolation="lower")
+    return wild
+
+
+def _forms(x: Tensor, logs: Tensor) -> tuple[Form, Tensor, list[Form]]:
+    """The straight form, which inputs have long tails, and the shaped forms that differ from it."""
     lowest, highest = x.aminmax(dim=0)
-    low, median, high = torch.from_numpy(np.quantile(x.numpy(), [0.25, 0.5, 0.75], axis=0))
+    low, median, high = _quartiles(x)
     # The trend stops some way past the rows, so that a wild value does bounded harm.
     onward = torch.where(high > low, ONWARD * (high - low), (highest - lowest) / 2)
-    whole = lowest - onward, highest + onward
-    candidates = [whole]
-    # Where a few far rows would tilt the line, it may be better off not following them.
+    straight, shapes = Form(False, lowest - onward, highest + onward), []
+    is_logged = (logs != x).any(0)
+    if is_logged.any():
+        # The logarithms are scaled to about one interquartile range. Toward zero they are steep.
+        start, end = logs.amin(0), logs.amax(0) + 1
+        ends = start.where(is_logged, straight.start), end.where(is_logged, straight.end)
+        shapes.append(Form(True, *ends))
     reach = TAMED * (high - low)
     tamed_variance = x.clamp(median - reach, median + reach).var(0, correction=0)
-    has_tails = (reach > 0) & (tamed_variance < 0.95 * x.var(0, correction=0))
-    if has_tails.any():
-        start, end = (
-            (median - reach).where(has_tails, whole[0]),
-            (median + reach).where(has_tails, whole[1]),
+    tamed = (reach > 0) & (tamed_variance < 0.95 * x.var(0, correction=0))
+    if tamed.any():
+        start, end = median - reach, median + reach
+        shapes.append(
+            Form(False, start.where(tamed, straight.start), end.where(tamed, straight.end))
         )
-        candidates.append((start, end))
-    fits = [(*_robust_ridge(x.clamp(*each), y, loss, bias), each) for each in candidates]
-    _, slopes, intercept, (start, end) = min(fits, key=lambda fit: fit[0])
-    bounds = {"lowest": lowest, "highest": highest, "trend_from": start, "trend_to": end}
-    line = {"slopes": slopes[:, None], "intercept": intercept.view(1, 1)}
-    return {name: each[None] for name, each in bounds.items()} | line
+    return straight, tamed | is_logged, shapes
 
 
-def _robust_ridge(x: Tensor, y: Tensor, loss: Loss, bias: bool) -> tuple[float, Tensor, Tensor]:
-    """The leave-one-out loss, the slopes and the intercept. Outliers are weighted down in turns."""
-    weight = torch.ones_like(y)
-    for _ in range(1 if loss.kind == "mse" else REWEIGHTINGS):
-        errors, slopes, intercept = _ridge(x, y, weight, bias)
-        size = errors.abs()
-        size = size.clamp(min=0.1 * size.median() + 1e-12)
-        weight = loss.slope(size) / size
-        weight /= weight.mean()
-    return float(loss.value(errors).mean()), slopes, intercept
+def _farther(form: Form, x: Tensor, y: Tensor, fit: Mixed, has_tails: Tensor) -> Form:
+    """New rows do go far past a long tail. Follow them a span for each five standard errors."""
+    lowest, highest = x.aminmax(dim=0)
+    noise = (y - fit.left_out).square().mean().sqrt() + 1e-12
+    errors = fit.slopes.abs() * x.std(0, correction=0) * len(x) ** 0.5 / noise
+    far = (highest - lowest) * (errors / 5).clamp(max=FARTHEST) * has_tails
+    return Form(False, form.start.minimum(lowest - far), form.end.maximum(highest + far))
 
 
-def _ridge(x: Tensor, y: Tensor, weight: Tensor, bias: bool) -> tuple[Tensor, Tensor, Tensor]:
-    """Each row's leave-one-out error, the slopes and the intercept, at the best penalty."""
-    share = weight / len(y) * bias  # of each row in the means
-    mean_x, mean_y, root = share @ x, share @ y, weight.sqrt()
-    # An indicator keeps its size, so that a rare category is shrunk more than a common one.
-    is_indicator = ((x == 0) | (x == 1)).all(0)
-    deviation = (x - mean_x).square().mean(0).sqrt()
-    deviation = torch.where(is_indicator | (deviation < 1e-12), 0.5, deviation)
-    design, target = (x - mean_x) / deviation * root[:, None], (y - mean_y) * root
+def _hedge(excess: Tensor) -> float:
+    """The share of the worse form, from each row's loss under it less that under the better.
 
-    # One decomposition, on the shorter side, serves every penalty.
-    if len(design) < design.shape[1]:
-        strengths, vectors = torch.linalg.eigh(design @ design.T)
-        components = vectors * strengths.clamp(min=0).sqrt()
-    else:
-        strengths, vectors = torch.linalg.eigh(design.T @ design)
-        components = design @ vectors  # (row, component)
-    shrinkage = 1 / (strengths.clamp(min=0)[:, None] + PENALTIES)  # (component, penalty)
-    residuals = target[:, None] - components @ (shrinkage * (target @ components)[:, None])
-    leverages = components.square() @ shrinkage + share[:, None]
-    left_out = residuals / (1 - leverages).clamp(min=1e-12)
-    best = int(left_out.square().sum(0).argmin())
-    if len(design) < design.shape[1]:
-        slopes = design.T @ (vectors @ (shrinkage[:, best] * (target @ vectors))) / deviation
-    else:
-        slopes = vectors @ (shrinkage[:, best] * (target @ components)) / deviation
-    return left_out[:, best] / root, slopes, mean_y - mean_x @ slopes
+    On long tails a handful of rows decide, and new rows may well decide the other way.
+    """
+    errors = float(excess.sum() / (excess.square().sum().sqrt() + 1e-30))
+    return math.exp(-(errors**2) / 2) / 2
+
+
+def _sparse_fit(
+    x: Tensor, rows: Labelled, loss: Loss, bias: bool, dense: Mixed
+) -> tuple[Mixed, Tensor] | None:
+    """A fit that spares a few inputs the penalty, and the relevant inputs, if it does better."""
+    count, inputs = x.shape
+    if inputs <= FEWEST_TO_SCREEN or count >= MOST_ROWS_AN_INPUT * inputs:
+        return None
+    target, weight = loss.as_squares(dense.left_out, rows.y)
+    weight = weight * rows.weight
+    if not (chosen := forward_selection(x, target - rows.by_row(dense.effects), weight)):
+        return None
+    relevant = torch.zeros(inputs, dtype=torch.bool)
+    relevant[chosen] = True
+    freedom = torch.ones_like(x[0]).masked_fill(relevant, SELECTED_FREEDOM)
+    fit = fit_mixed(x, rows, loss, bias, freedom=freedom, start=dense)
+    own, rival = (rows.weight @ loss.value(each.left_out, rows.y) for each in (fit, dense))
+    # Leave-one-out does not know that the rows also chose the inputs.
+    flattery = math.exp(2 * len(chosen) * math.log(inputs / len(chosen)) / count)
+    if own * flattery >= rival:
+        return None
+    return fit, relevant | bends_beyond_chance(x, target - fit.left_out, weight)
 
 
 def trusted_share(left_over: Tensor, added: Tensor) -> float:

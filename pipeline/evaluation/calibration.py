@@ -76,7 +76,7 @@ def _inputs(prepared: Prepared, kind: str) -> list[int]:
 def _categories(prepared: Prepared) -> list[Category]:
     """Each category column, and each other input that is no quantity, such as a flag for gaps."""
     features = prepared.features
-    whole = {features[n].column for n in _inputs(prepared, "category")}
+    whole = {features[n].column for n in _inputs(prepared, "category") if not features[n].codes}
     others = (n for n, each in enumerate(features) if not each.numeric)
     runs = groupby(others, lambda n: features[n].column if features[n].column in whole else n)
     spans = [list(run) for _, run in runs]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.serving.codes import VALUE
 from pipeline.serving.encoding import Feature
 
 Profile = dict[str, Any]  # plain JSON, stored with the model
@@ -26,10 +27,14 @@ class Drift:
 
 def profile_inputs(matrix: np.ndarray, rows: np.ndarray, features: list[Feature]) -> Profile:
     entries = []
-    for _, numeric, values in _signals(matrix, features):
-        values = values[rows]
+    for feature, values in _signals(matrix, features):
+        values, numeric = values[rows], feature.numeric
+        if feature.codes:  # as new rows would have them: one with a single other row is unseen
+            values = values * (np.bincount(values.astype(int)) > 2)[values.astype(int)]
         few = values[:: math.ceil(len(rows) / MOST_ROWS)]
         cuts = np.unique(np.quantile(few, DECILES)) if numeric else np.array([0.5])
+        if feature.codes:  # their order is arbitrary, but another mix of levels still moves them
+            cuts = np.union1d(cuts, np.quantile(few, DECILES))
         span = [float(values.min()), float(values.max())] if numeric else None
         entries.append({"cuts": cuts.tolist(), "below": _below(few, cuts).tolist(), "range": span})
     return {"rows": min(len(rows), MOST_ROWS), "signals": entries}
@@ -39,9 +44,9 @@ def find_drift(profile: Profile, matrix: np.ndarray, features: list[Feature]) ->
     """One entry a column, the most shifted first."""
     shifts: dict[str, float] = {}
     outside: dict[str, np.ndarray] = {}
-    for (column, _, values), entry in zip(
-        _signals(matrix, features), profile["signals"], strict=True
-    ):
+    signals = _signals(matrix, features)
+    for (feature, values), entry in zip(signals, profile["signals"], strict=True):
+        column = feature.column
         moved = np.abs(_below(values, np.array(entry["cuts"])) - entry["below"]).max()
         shifts[column] = max(shifts.get(column, 0), float(moved))
         low, high = entry["range"] or (0, math.inf)
@@ -54,15 +59,16 @@ def find_drift(profile: Profile, matrix: np.ndarray, features: list[Feature]) ->
     ]
 
 
-def _signals(matrix: np.ndarray, features: list[Feature]) -> Iterator[tuple[str, bool, np.ndarray]]:
+def _signals(matrix: np.ndarray, features: list[Feature]) -> Iterator[tuple[Feature, np.ndarray]]:
     """Each feature, then for each column with indicators their sum, which is 0 for a new value."""
     indicators: dict[str, list[int]] = {}
     for number, feature in enumerate(features):
-        yield feature.column, feature.numeric, matrix[:, number]
-        if not feature.numeric:
+        if feature.part in ("", VALUE):  # other codes only repeat what their column shows
+            yield feature, matrix[:, number]
+        if not (feature.numeric or feature.codes):
             indicators.setdefault(feature.column, []).append(number)
-    for column, numbers in indicators.items():
-        yield column, False, matrix[:, numbers].sum(1)
+    for numbers in indicators.values():
+        yield features[numbers[0]], matrix[:, numbers].sum(1)
 
 
 def _below(values: np.ndarray, cuts: np.ndarray) -> np.ndarray:

@@ -10,7 +10,6 @@ from pipeline.evaluation.comparison import CLEAR, LARGE, Comparison, compare
 from pipeline.evaluation.drift import profile_inputs
 from pipeline.evaluation.naive import naive_forecasts, times_of
 from pipeline.evaluation.scores import Coverage, Score, measure_coverage, score
-from pipeline.fitting.least_squares import fit_least_squares
 from pipeline.fitting.predicting import predict_rows, require_finite
 from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.training import Trained
@@ -124,7 +123,7 @@ def _mean_of(prepared: Prepared, fitted: np.ndarray, rows: np.ndarray) -> np.nda
 def _least_squares_of(prepared: Prepared, fitted: np.ndarray, rows: np.ndarray) -> np.ndarray:
     if fitted is prepared.split.rows:
         return prepared.least_squares.predict(prepared.matrix, rows)
-    line = fit_least_squares(prepared.matrix, prepared.target, prepared.weights, fitted)
+    line = prepared.least_squares_on(fitted)
     return line.predict(prepared.matrix, rows)
 
 

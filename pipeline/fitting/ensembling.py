@@ -19,10 +19,11 @@ import torch
 from torch import Tensor
 
 from pipeline.engine.job import Outcome, Recipe
+from pipeline.engine.losses import POWERS, Loss
 from pipeline.engine.minibatches import place
-from pipeline.engine.networks import Weights
+from pipeline.engine.networks import Weights, alone
 from pipeline.engine.tabular_network import Tabular
-from pipeline.engine.trend import follow_trend, trusted_share
+from pipeline.engine.trend import trusted_share
 from pipeline.fitting.prepared import Prepared
 from pipeline.tables.split import NO_ROWS, Fold, sample
 
@@ -77,18 +78,24 @@ def settle(
     """Keep the members' best weights, their last or those midway: what suits the ensemble best."""
     network, data = recipe.network, place(prepared.dataset, recipe.scaler, "cpu")
     assert isinstance(network, Tabular)
+    value = recipe.loss.value
     most = max(JUDGED_FLOATS // network.floats_per_row, 500)
     judged = [sample(fold.validation, most) for fold in folds]
 
     def parts(members: list[Weights], row_sets: list[np.ndarray]) -> Tensor:
-        """(2, row): the target less the trend, and what the layers add to the trend."""
+        """(2, row): the trend, and what the layers add to it."""
         pieces = []
         for own, rows in zip(members, row_sets, strict=True):
-            x, y = data.gather(rows[None])
-            weights = {name: each[None] for name, each in own.items()}
-            trend = follow_trend(weights, x)[:, :, 0]
-            pieces.append(torch.cat([y - trend, network(weights, x) - trend]))
+            x = data.gather(rows[None])[0]
+            trend, whole = (network(alone(each), x) for each in (network.damped(own, 0), own))
+            pieces.append(torch.cat([trend, whole - trend]))
         return torch.cat(pieces, 1).double()
+
+    def labels(row_sets: list[np.ndarray]) -> tuple[Tensor, Tensor]:
+        """The scaled targets, and each row's share of the weight."""
+        rows = np.concatenate(row_sets)
+        weight = torch.from_numpy(prepared.weights[rows])
+        return data.target[rows].double(), weight / weight.sum()
 
     def judge(t: float) -> tuple[float, Settled]:
         """The estimate of the ensemble's loss at best + t · (last - best), and its result."""
@@ -96,22 +103,33 @@ def settle(
             {name: best.lerp(each.last_weights[name], t) for name, best in each.weights.items()}
             for each in outcomes
         ]
-        left_over, added = parts(members, judged)
-        share, ratio = trusted_share(left_over, added), 1.0
-        loss = recipe.loss.value(share * added - left_over).mean()  # E(1)
+        (trend, added), (y, weight) = parts(members, judged), labels(judged)
+        share, ratio = _share(trend, added, y, weight, recipe.loss), 1.0
+        loss = weight @ value(trend + share * added, y)  # E(1)
         if is_paired:
             pair = torch.stack([parts(members, paired), parts(members[-1:] + members[:-1], paired)])
-            errors = share * pair[:, 1] - pair[:, 0]  # (2, row): of members k and k - 1
+            outputs = pair[:, 0] + share * pair[:, 1]  # (2, row): of members k and k - 1
+            y, weight = labels(paired)
             # E(1) - E(2), in the loss that was trained on; then the loss becomes E(n).
-            gain = recipe.loss.value(errors).mean() - recipe.loss.value(errors.mean(0)).mean()
+            gain = weight @ (value(outputs, y).mean(0) - value(outputs.mean(0), y))
             loss = loss - (gain * _beyond_pairs(len(members))).clamp(max=MOST_SHED * loss)
-            ratio = _error_ratio(errors, len(members))
+            means = outputs.exp() if recipe.loss.log_link else outputs
+            ratio = _error_ratio(means - y, len(members))
         moved = [replace(each, weights=own) for each, own in zip(outcomes, members, strict=True)]
         forgiven = float(loss) * (1 - share * ALLOWANCES[t])
         return forgiven, Settled(damped(network, moved, share), share, ratio)
 
     is_paired = all(map(len, paired))
     return min(map(judge, ALLOWANCES if is_paired else [0.0]), key=lambda found: found[0])[1]
+
+
+def _share(trend: Tensor, added: Tensor, y: Tensor, weight: Tensor, loss: Loss) -> float:
+    """Under a log link, the means judge it, each over the deviation that its size implies."""
+    unit = weight.rsqrt()
+    if loss.log_link:
+        trend, whole = trend.exp(), (trend + added).exp()
+        added, unit = whole - trend, unit * ((trend + whole) / 2 + 1e-9) ** (POWERS[loss.kind] / 2)
+    return trusted_share((y - trend) / unit, added / unit)
 
 
 def damped(network: Tabular, outcomes: list[Outcome], share: float) -> list[Outcome]:

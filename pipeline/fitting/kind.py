@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from pipeline.engine.job import Outcome, Recipe
+from pipeline.engine.levels import Decoded
+from pipeline.engine.minibatches import place
 from pipeline.engine.networks import Network, Weights
+from pipeline.fitting.prefitting import Prefitted, prefit_decoded
 from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.ranges import Range
 from pipeline.serving.correction import Correction
@@ -33,7 +36,7 @@ class Finished:
 
 @dataclass(frozen=True)
 class Coefficients:
-    """In raw units; of the logarithm, for a log target."""
+    """In raw units; of the logarithm, for a log target or a log link."""
 
     weights: dict[str, float]
     intercept: float  # with the correction
@@ -49,6 +52,8 @@ class Kind(ABC):
     # Of the settings that only some kinds give a meaning, those that this one takes.
     takes: ClassVar[tuple[str, ...]] = ()
     is_users_code: ClassVar[bool] = False
+    reads_codes: ClassVar[bool] = False  # else its network gets a level's effect for its code
+    chooses_link: ClassVar[bool] = False  # between an additive and a multiplicative model
 
     # Defaults of the settings of these names.
     scaler: ClassVar[str] = "standard"
@@ -95,9 +100,12 @@ class Kind(ABC):
     @abstractmethod
     def network(self, resolved: Resolved, prepared: Prepared) -> Network: ...
 
-    def prefit(self, recipe: Recipe, prepared: Prepared, fold: Fold) -> Weights:
+    def prefit(self, recipe: Recipe, prepared: Prepared, fold: Fold) -> Prefitted:
         """Weights that a member fits to its own rows before it trains, and then leaves alone."""
-        return {}
+        if not isinstance(recipe.network, Decoded):
+            return Prefitted({})
+        data = place(prepared.dataset, recipe.scaler, "cpu")
+        return prefit_decoded(recipe.network, data, fold.rows, recipe.loss)
 
     def member_folds(self, prepared: Prepared, folds: list[Fold]) -> list[Fold]:
         """The rows of the final model's members."""

@@ -5,6 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+
+from pipeline.engine.levels import Coded, codes_of
+from pipeline.engine.losses import Loss
+from pipeline.engine.minibatches import DeviceData
+from pipeline.fitting.prefitting import effects_beside_a_line
 
 BLOCK_FLOATS = 2**22
 
@@ -13,10 +19,17 @@ BLOCK_FLOATS = 2**22
 class Line:
     weights: np.ndarray  # (feature,), on the encoded matrix
     intercept: float
+    coded: tuple[Coded, ...]
+    effects: np.ndarray  # (code,); a coded column's own weight is 0
 
     def predict(self, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        parts = [matrix[block] @ self.weights for block in _blocks(rows, matrix.shape[1])]
+        blocks = (matrix[block] for block in _blocks(rows, matrix.shape[1]))
+        parts = [x @ self.weights + _by_row(self.effects, self.coded, x) for x in blocks]
         return np.concatenate([*parts, []]) + self.intercept
+
+
+def _by_row(effects: np.ndarray, coded: tuple[Coded, ...], matrix: np.ndarray) -> np.ndarray:
+    return effects[codes_of(coded, torch.from_numpy(matrix)).numpy()].sum(1)
 
 
 def _blocks(rows: np.ndarray, width: int) -> Iterator[np.ndarray]:
@@ -25,15 +38,25 @@ def _blocks(rows: np.ndarray, width: int) -> Iterator[np.ndarray]:
 
 
 def fit_least_squares(
-    matrix: np.ndarray, target: np.ndarray, row_weights: np.ndarray, rows: np.ndarray
+    matrix: np.ndarray,
+    target: np.ndarray,
+    row_weights: np.ndarray,
+    rows: np.ndarray,
+    coded: tuple[Coded, ...] = (),
 ) -> Line:
-    """By the normal equations, summed in float64 a block at a time."""
+    """By the normal equations, summed in float64 a block at a time.
+
+    The levels of coded columns get shrunken effects, since many have too few rows for a mean.
+    """
+    effects = _level_effects(matrix, target, row_weights, rows, coded)
+    target = target - _by_row(effects, coded, matrix)
     width, count = matrix.shape[1], row_weights[rows].sum()
     mean_target = row_weights[rows] @ target[rows] / count
     gram, moment, total = np.zeros((width, width)), np.zeros(width), np.zeros(width)
     for block in _blocks(rows, width):
         root = np.sqrt(row_weights[block])
         x = matrix[block] * root[:, None]
+        x[:, [each.place for each in coded]] = 0
         gram += x.T @ x
         moment += (root * (target[block] - mean_target)) @ x
         total += root @ x
@@ -44,7 +67,21 @@ def fit_least_squares(
     # The trace of ridge picks the shortest solution where columns are redundant.
     unit = gram / np.outer(length, length) + 1e-9 * np.eye(width)
     weights = np.linalg.solve(unit, moment / length) / length
-    return Line(weights, float(mean_target - mean @ weights))
+    return Line(weights, float(mean_target - mean @ weights), coded, effects)
+
+
+def _level_effects(
+    matrix: np.ndarray,
+    target: np.ndarray,
+    row_weights: np.ndarray,
+    rows: np.ndarray,
+    coded: tuple[Coded, ...],
+) -> np.ndarray:
+    if not coded:
+        return np.empty(0)
+    x, y = torch.from_numpy(matrix), torch.tensor(target)
+    data = DeviceData(x, y, x.new_zeros(()), x.new_ones(()), row_weights)
+    return effects_beside_a_line(data, rows, coded, Loss()).effects.numpy()
 
 
 def noise_deviation(sample: np.ndarray, target: np.ndarray) -> float:

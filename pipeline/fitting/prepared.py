@@ -1,12 +1,20 @@
 """A table made ready to learn from: split, planned and encoded."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from pipeline.engine.job import Dataset
-from pipeline.engine.scalers import Conditioning, Scaler, conditioning, fit_scaler, fit_target_scale
+from pipeline.engine.levels import Coded
+from pipeline.engine.scalers import (
+    Conditioning,
+    Scaler,
+    TargetScale,
+    conditioning,
+    fit_scaler,
+    fit_target_scale,
+)
 from pipeline.errors import PipelineError
 from pipeline.fitting.least_squares import Line, fit_least_squares
 from pipeline.serving.encoding import Feature, encode, features
@@ -56,8 +64,43 @@ class Prepared:
         return sample(self.split.rows, max(SAMPLE_FLOATS // len(self.features), 2000))
 
     @cached_property
+    def coded(self) -> tuple[Coded, ...]:
+        """A day of the calendar gets no embedding: there are too few of each."""
+        dates = {each["name"] for each in self.columns.plan["columns"] if each["kind"] == "date"}
+        return tuple(
+            Coded(place, feature.codes, embedded=feature.column not in dates)
+            for place, feature in enumerate(self.features)
+            if feature.codes
+        )
+
+    @property
+    def uncoded_sample(self) -> np.ndarray:
+        """The encoded rows of `sample`, with zeros for the codes, which are no quantities."""
+        matrix = self.matrix[self.sample]
+        matrix[:, [each.place for each in self.coded]] = 0
+        return matrix
+
+    @cached_property
+    def has_rare_inputs(self) -> bool:
+        """Whether some member might never see one of the inputs vary."""
+        folds = [self.split.search, *self.split.folds]
+        samples = (self.matrix[sample(fold.rows, len(self.sample))] for fold in folds)
+        return any((each == each[0]).all(0).any() for each in samples)
+
+    @cached_property
     def least_squares(self) -> Line:
-        return fit_least_squares(self.matrix, self.target, self.weights, self.split.rows)
+        return self.least_squares_on(self.split.rows)
+
+    def least_squares_on(self, rows: np.ndarray) -> Line:
+        return fit_least_squares(self.matrix, self.target, self.weights, rows, self.coded)
+
+    def with_log_link(self) -> "Prepared":
+        """For a network whose output is the logarithm of the target's mean."""
+        rows = self.split.rows
+        mean = float(np.average(self.target[rows], weights=self.weights[rows]))
+        scale = TargetScale(scale=mean, log_link=True, non_negative=True)
+        scaled = scale.apply(self.target).astype(np.float32)
+        return replace(self, dataset=replace(self.dataset, target=scaled, target_scale=scale))
 
     def scaler(self, name: str) -> Scaler:
         if name not in self.scalers:
@@ -68,7 +111,7 @@ class Prepared:
 
     def conditioning(self, scaler: str, bias: bool) -> Conditioning:
         if (scaler, bias) not in self._conditionings:
-            found = conditioning(self.matrix[self.sample], self.scaler(scaler), bias)
+            found = conditioning(self.uncoded_sample, self.scaler(scaler), bias)
             self._conditionings[scaler, bias] = found
         return self._conditionings[scaler, bias]
 
@@ -83,7 +126,7 @@ def prepare(table: Table, settings: Settings) -> Prepared:
             f'"{table.target}" is {target[split.rows[0]]:g} in every row to learn from, so there '
             "is nothing to learn. Check --target, or add rows."
         )
-    columns = plan_columns(table, split.rows, settings)
+    columns = plan_columns(table, split.rows, settings, split.units)
     inputs = features(columns.plan)
     require_memory(
         len(target) * (4 * len(inputs) + BYTES_PER_ROW + 8 * settings.folds),
@@ -103,12 +146,22 @@ def prepare(table: Table, settings: Settings) -> Prepared:
     )
     relative = table.weights / table.weights[split.rows].mean() if table.weight else None
     dataset = Dataset(matrix, scale.apply(target).astype(np.float32), scale, relative)
-    return Prepared(table, split, columns, inputs, matrix, target, dataset)
+    prepared = Prepared(table, split, columns, inputs, matrix, target, dataset)
+    return prepared.with_log_link() if settings.loss == "poisson" else prepared
 
 
 def _check_target(table: Table, target: np.ndarray, settings: Settings) -> None:
     if len(target) < 2:
         raise PipelineError(f"{table.name} has 1 sample, and learning needs two rows. Add more.")
+    if settings.loss == "poisson" and settings.target_transform == "log":
+        raise PipelineError(
+            "--loss poisson already models the logarithm of the mean. Leave out --target-transform."
+        )
+    if settings.loss == "poisson" and (count := int((target < 0).sum())):
+        raise PipelineError(
+            f'--loss poisson needs "{table.target}" to be 0 or more, and it is not in {count:,} '
+            f"of its rows (the lowest is {target.min():g}). Choose another loss, or mend them."
+        )
     if settings.target_transform == "log" and (count := int((target <= 0).sum())):
         raise PipelineError(
             f'--target-transform log needs "{table.target}" above 0, and it is not in {count:,} '

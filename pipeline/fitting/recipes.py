@@ -3,13 +3,14 @@
 import numpy as np
 
 from pipeline.engine.job import Member, Recipe
+from pipeline.engine.levels import Decoded
 from pipeline.engine.losses import Loss
-from pipeline.engine.networks import Weights
 from pipeline.engine.optimizers import Adagrad, Adam, Optimizer, Schedule, Sgd
 from pipeline.engine.soap import Soap
 from pipeline.errors import PipelineError
 from pipeline.fitting.kind import Kind
 from pipeline.fitting.least_squares import noise_deviation
+from pipeline.fitting.prefitting import Prefitted
 from pipeline.fitting.prepared import Prepared
 from pipeline.settings import Resolved, Settings
 from pipeline.tables.limits import require_memory
@@ -20,15 +21,20 @@ HUBER_DEVIATIONS = 1.345  # keeps 95% of least squares' efficiency on normal noi
 
 
 def build_recipe(kind: Kind, resolved: Resolved, prepared: Prepared) -> Recipe:
-    given = resolved.given
+    given, network = resolved.given, kind.network(resolved, prepared)
+    if not kind.reads_codes and (prepared.coded or prepared.has_rare_inputs):
+        network = Decoded(network, len(prepared.features), prepared.coded)
+    # A log link that the user did not ask for is trained for amounts, rather than for counts.
+    is_chosen = prepared.dataset.target_scale.log_link and given.loss != "poisson"
+    loss = "tweedie" if is_chosen else given.loss
     return Recipe(
-        network=kind.network(resolved, prepared),
+        network=network,
         scaler=prepared.scaler(resolved.scaler),
         optimizer=_optimizer(kind, resolved),
         schedule=Schedule(
             resolved.schedule, resolved.decay or 1.0, resolved.decay_every or 1, kind.warm_up
         ),
-        loss=Loss(given.loss, _huber_delta(given, prepared), given.reduction == "sum"),
+        loss=Loss(loss, _huber_delta(given, prepared), given.reduction == "sum"),
         metric=validation_metric(given),
         epochs=resolved.epochs,
         batch_size=resolved.batch_size,
@@ -45,7 +51,7 @@ def validation_metric(settings: Settings) -> str | None:
     return settings.metric or ("rmse" if plain else None)
 
 
-def build_member(resolved: Resolved, fold: Fold, prefitted: Weights, number: int) -> Member:
+def build_member(resolved: Resolved, fold: Fold, prefitted: Prefitted, number: int) -> Member:
     return Member(
         rows=fold.rows,
         validation=fold.validation,
@@ -54,7 +60,8 @@ def build_member(resolved: Resolved, fold: Fold, prefitted: Weights, number: int
         momentum=resolved.momentum if resolved.optimizer == "sgd" else 0.0,
         weight_decay=resolved.weight_decay,
         frequency_scale=resolved.frequency_scale or 1.0,
-        prefitted=prefitted,
+        prefitted=prefitted.weights,
+        own_pull=prefitted.own_pull,
     )
 
 
@@ -89,4 +96,4 @@ def _huber_delta(settings: Settings, prepared: Prepared) -> float:
     dataset, rows = prepared.dataset, prepared.sample
     if settings.huber_delta:
         return settings.huber_delta / dataset.target_scale.scale
-    return HUBER_DEVIATIONS * noise_deviation(dataset.matrix[rows], dataset.target[rows])
+    return HUBER_DEVIATIONS * noise_deviation(prepared.uncoded_sample, dataset.target[rows])

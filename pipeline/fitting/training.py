@@ -69,7 +69,12 @@ def train_model(
 def assemble(prepared: Prepared, recipe: Recipe, members: list[tuple[int, Weights]]) -> Model:
     """An uncorrected model, from each member's seed and weights."""
     scale = prepared.dataset.target_scale
-    facts = {"target_transform": "log" if scale.log else "none", "correction": "none"}
+    facts = {
+        "target_transform": "log" if scale.log else "none",
+        "link": "log" if scale.log_link else "identity",
+        "non_negative": scale.non_negative,
+        "correction": "none",
+    }
     no_intervals = Intervals(0.0, [], [], [], [])
     network = TorchNetwork(Ensemble(recipe, scale, members))
     return Model(prepared.columns.plan, network, no_intervals, facts)

@@ -1,18 +1,24 @@
-"""`--model tabular`, the default: a ridge regression, and layers that learn what it leaves over."""
+"""`--model tabular`, the default: an additive trend, and layers that learn what it leaves over."""
 
 import math
+from dataclasses import replace
 
-from pipeline.engine.job import Recipe
+import numpy as np
+from torch import Tensor
+
+from pipeline.engine.job import Outcome, Recipe
 from pipeline.engine.minibatches import place
-from pipeline.engine.networks import Weights
+from pipeline.engine.networks import alone
 from pipeline.engine.scalers import RECIPE_SCALER
+from pipeline.engine.skew import fit_logarithms
 from pipeline.engine.tabular_network import Tabular
 from pipeline.fitting import ensembling
 from pipeline.fitting.kind import Finished, Kind, Length
+from pipeline.fitting.prefitting import Prefitted, by_position, fit_effects, regression_sample
 from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.ranges import Range
 from pipeline.settings import Resolved
-from pipeline.tables.split import Fold, sample
+from pipeline.tables.split import Fold
 
 LONG_TABLE = 4000  # rows that a member trains on
 SEARCH_VALIDATION_ROWS = 600
@@ -20,11 +26,11 @@ MOST_FOLDS_PER_TRIAL = 3
 # A trial's share of the final steps. On a long table, fine detail pays only late in training.
 SEARCH_SHARE, LONG_SEARCH_SHARE = 0.25, 0.4
 FEWEST_SAMPLE_EPOCHS = 12
-TREND_FLOATS = 2**20
 
 
 class TrendAndLayers(Kind):
     takes = ("hidden", "width", "bias", "frequency_scale")
+    reads_codes = chooses_link = True
     scaler = RECIPE_SCALER
     optimizer = "soap"
     schedule = "cosine"
@@ -70,13 +76,30 @@ class TrendAndLayers(Kind):
     def network(self, resolved: Resolved, prepared: Prepared) -> Tabular:
         numeric = tuple(number for number, each in enumerate(prepared.features) if each.numeric)
         hidden, clips = resolved.hidden or (), resolved.scaler == RECIPE_SCALER
-        return Tabular(len(prepared.features), numeric, hidden, resolved.given.bias, clips)
+        logarithms = {}
+        if clips:
+            scaler = prepared.scaler(resolved.scaler)
+            x = (prepared.uncoded_sample - scaler.shift) / scaler.scale
+            logarithms = fit_logarithms(x, -(prepared.centres + scaler.shift) / scaler.scale)
+        inputs, bias = len(prepared.features), resolved.given.bias
+        return Tabular(inputs, numeric, hidden, bias, clips, prepared.coded, logarithms)
 
-    def prefit(self, recipe: Recipe, prepared: Prepared, fold: Fold) -> Weights:
-        assert isinstance(recipe.network, Tabular)
-        rows = sample(fold.rows, max(TREND_FLOATS // (len(prepared.features) + 20), 4000))
-        x, y = place(prepared.dataset, recipe.scaler, "cpu").gather(rows)
-        return recipe.network.prefitted(x, y, recipe.loss)
+    def prefit(self, recipe: Recipe, prepared: Prepared, fold: Fold) -> Prefitted:
+        network, data = recipe.network, place(prepared.dataset, recipe.scaler, "cpu")
+        assert isinstance(network, Tabular)
+        weights = network.prefitted(*regression_sample(data, fold.rows, network.coded), recipe.loss)
+        weights = {name: each.to(data.matrix) for name, each in weights.items()}
+        if not network.coded:
+            return Prefitted(weights)
+        trend = alone(weights | network.logarithms)
+
+        def slopes_alone(x: Tensor) -> Tensor:
+            return network.slopes_alone(trend, x[None]).flatten()
+
+        effects = fit_effects(data, fold.rows, network.coded, recipe.loss, slopes_alone)
+        levels, own_pull = network.levels.prefitted(*effects)
+        weights |= {name: each.to(data.matrix) for name, each in levels.items()}
+        return Prefitted(weights, by_position(data, fold.rows, own_pull))
 
     def member_folds(self, prepared: Prepared, folds: list[Fold]) -> list[Fold]:
         return ensembling.without_paired(folds, ensembling.paired_rows(folds, prepared.split.units))
@@ -90,7 +113,28 @@ class TrendAndLayers(Kind):
         paired = ensembling.paired_rows(folds, prepared.split.units)
         settled = ensembling.settle(prepared, recipe, folds, paired, trained.validated)
         refitted = ensembling.damped(recipe.network, trained.refitted, settled.share)
-        return Finished(settled.outcomes, refitted, settled.error_ratio)
+        return Finished(
+            [
+                _with_remainders(prepared, recipe, fold.rows, each)
+                for fold, each in zip(folds, settled.outcomes, strict=True)
+            ],
+            [_with_remainders(prepared, recipe, prepared.split.rows, each) for each in refitted],
+            settled.error_ratio,
+        )
+
+
+def _with_remainders(
+    prepared: Prepared, recipe: Recipe, rows: np.ndarray, outcome: Outcome
+) -> Outcome:
+    """Level effects on what the whole member leaves over. Curves may have hidden them before."""
+    if not prepared.coded:
+        return outcome
+    data, weights = place(prepared.dataset, recipe.scaler, "cpu"), alone(outcome.weights)
+    _, fit = fit_effects(
+        data, rows, prepared.coded, recipe.loss, lambda x: recipe.network(weights, x[None])[0]
+    )
+    remainders = fit.effects.to(data.matrix)
+    return replace(outcome, weights=outcome.weights | {"level_remainders": remainders})
 
 
 def _is_long(prepared: Prepared) -> bool:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from pipeline.engine.dispatch import Progress, largest_cohort
 from pipeline.engine.halving import Halving
 from pipeline.engine.job import Job
-from pipeline.engine.networks import Weights
 from pipeline.engine.workers import Workers
 from pipeline.errors import DivergedError
 from pipeline.fitting.diagnosis import cure
+from pipeline.fitting.prefitting import Prefitted
 from pipeline.fitting.ranges import Choice, Range, Values
 from pipeline.fitting.recipes import build_member, build_recipe, validation_metric
 from pipeline.fitting.resolving import learning_rates, resolve
@@ -88,7 +88,7 @@ def tune(
 def _job_builder(task: Task, folds: list[Fold]) -> Callable[[list[Values]], Job]:
     """A function from trials that can share a cohort to their job, with a member for each fold."""
     kind, settings, prepared, rows = task.kind, task.settings, task.prepared, len(folds[0].rows)
-    prefitted: dict[str, list[Weights]] = {}  # by scaler, for each fold
+    prefitted: dict[str, list[Prefitted]] = {}  # by scaler, for each fold
 
     def job_of(trials: list[Values]) -> Job:
         final_epochs = resolve(kind, settings, prepared, trials[0]).epochs

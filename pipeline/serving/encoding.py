@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 import numpy as np
 import pandas as pd
 
+from .codes import CALENDAR, VALUE, WEEKDAYS, calendar_codes, code_of, days_of, weekdays_of
 from .quantities import (
     DAY,
     Reading,
@@ -30,7 +31,11 @@ class Column(TypedDict):
     median: NotRequired[float]  # of a number, or of a date in microseconds since 1970
     gap_flag: NotRequired[bool]
     cycles: NotRequired[list[str]]
+    calendar: NotRequired[list[str]]  # a date's coded parts; with this key, weekdays are flagged
+    days: NotRequired[list[int]]  # the first and last, since 1970, if each has a code of its own
     levels: NotRequired[list[str]]  # labels of a category; that of a gap is ""
+    hashes: NotRequired[dict[str, list[str]]]  # in place of many levels: ascending, for each part
+    exact_digits: NotRequired[bool]  # whether two of those would be one if read as numbers
     # Which of "" and words such as "na" training told apart. The first stands for all the others.
     gap_labels: NotRequired[list[str]]
 
@@ -48,6 +53,8 @@ class Feature(NamedTuple):
     column: str
     numeric: bool
     centre: float
+    codes: int = 0  # how many it has, if it is a code: see `codes`
+    part: str = ""  # of the label or the date, that the code stands for
 
 
 CYCLES = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
@@ -65,7 +72,7 @@ def encode(plan: Plan, frame: pd.DataFrame) -> np.ndarray:
     """The float32 (row, feature) matrix of raw rows. Numbers are centred, but not scaled."""
     cells = _columns(plan, frame)
     widths = [
-        len(column["levels"] if column["kind"] == "category" else _features(column))
+        len(column["levels"] if "levels" in column else _features(column))
         for column in plan["columns"]
     ]
     matrix = np.zeros((len(frame), sum(widths)), np.float32)
@@ -73,7 +80,7 @@ def encode(plan: Plan, frame: pd.DataFrame) -> np.ndarray:
     for column, values, width in zip(plan["columns"], cells, widths, strict=True):
         out, left = matrix[:, left : left + width], left + width
         if column["kind"] == "category":
-            _fill_category(out, column, values)
+            (_fill_codes if "hashes" in column else _fill_category)(out, column, values)
         else:
             quantities.append((out, column, values))
     for start in range(0, len(frame), ROWS_AT_ONCE):
@@ -85,6 +92,8 @@ def encode(plan: Plan, frame: pd.DataFrame) -> np.ndarray:
 
 def _features(column: Column) -> list[Feature]:
     name = column["name"]
+    if "hashes" in column:
+        return [_code(name, part, 1 + len(hashes)) for part, hashes in _parts(column)]
     if column["kind"] == "category":
         return [
             Feature(f"{name} = {level or 'missing'}", name, False, 0.0)
@@ -98,9 +107,24 @@ def _features(column: Column) -> list[Feature]:
             for cycle in column["cycles"]
             for wave in ("sine", "cosine")
         ]
+    if "calendar" in column:
+        found += [Feature(f"{name} is a {day}", name, False, 0.0) for day in WEEKDAYS]
+        found += [_code(name, part, CALENDAR[part]) for part in column["calendar"]]
+    if "days" in column:
+        first, last = column["days"]
+        found.append(_code(name, "day", last - first + 2))
     if column["gap_flag"]:
         found.append(Feature(f"{name} is missing", name, False, 0.0))
     return found
+
+
+def _code(name: str, part: str, codes: int) -> Feature:
+    return Feature(name if part == VALUE else f"{name} ({part})", name, False, 0.0, codes, part)
+
+
+def _parts(column: Column) -> list[tuple[str, list[str]]]:
+    """The value first, in whatever order a stored plan has its keys."""
+    return sorted(column["hashes"].items(), key=lambda item: (item[0] != VALUE, item[0]))
 
 
 def _columns(plan: Plan, frame: pd.DataFrame) -> list[Any]:
@@ -123,7 +147,7 @@ def _columns(plan: Plan, frame: pd.DataFrame) -> list[Any]:
 
 def _fill_quantity(out: np.ndarray, column: Column, cells: Any) -> None:
     values = _quantities(column, cells)
-    median = column["median"]
+    median, gaps = column["median"], np.zeros(0, int)
     if not np.abs(values).max() <= LARGEST:  # one test for gaps and for overflow
         gaps = np.isnan(values)
         values = np.where(gaps, median, values)
@@ -140,6 +164,19 @@ def _fill_quantity(out: np.ndarray, column: Column, cells: Any) -> None:
         # Rounded, or a scaler would blow sin(π) = 1e-16 up into a signal.
         out[:, 1 + 2 * at] = np.sin(angle).round(9)
         out[:, 2 + 2 * at] = np.cos(angle).round(9)
+    if "calendar" in column:
+        calendar = out[:, 1 + 2 * len(column["cycles"]) : out.shape[1] - column["gap_flag"]]
+        _fill_calendar(calendar, column, days_of(values))
+        calendar[gaps] = 0
+
+
+def _fill_calendar(out: np.ndarray, column: Column, days: np.ndarray) -> None:
+    out[np.arange(len(out)), weekdays_of(days)] = 1
+    for at, part in enumerate(column["calendar"], len(WEEKDAYS)):
+        out[:, at] = calendar_codes(days, part)
+    if "days" in column:
+        first, last = column["days"]
+        out[:, -1] = np.where((first <= days) & (days <= last), 1 + days - first, 0)
 
 
 def _quantities(column: Column, cells: Any) -> np.ndarray:
@@ -177,6 +214,20 @@ def _fill_category(out: np.ndarray, column: Column, cells: Any) -> None:
     out[rows, hot[rows]] = 1
 
 
+def _fill_codes(out: np.ndarray, column: Column, cells: Any) -> None:
+    places, names = categories(cells, column["reading"])
+    gaps = same_gaps(column)
+    names = [gaps.get(name, name) for name in (*names, "")]
+    for at, (part, hashes) in enumerate(_parts(column)):
+        out[:, at] = np.array([code_of(name, part, hashes) for name in names], np.float32)[places]
+
+
+def same_gaps(column: Column) -> dict[str, str]:
+    """The level of each spelling of a gap that has none: pandas turns NA into a gap, and R back."""
+    told_apart = column.get("gap_labels") or [""]
+    return dict.fromkeys({"", *GAP_WORDS}.difference(told_apart), told_apart[0])
+
+
 def _places(column: Column) -> dict[str, int]:
     """The input for each level, and for what other programs make of it, unless that is a level."""
     own = {level: at for at, level in enumerate(column["levels"])}
@@ -188,9 +239,7 @@ def _places(column: Column) -> dict[str, int]:
             others[in_float32(level.rstrip(". "))] = at
         elif level.startswith("b'"):  # format 1's spelling of bytes
             others[level[2:-1]] = at
-    # pandas turns NA into a gap, and R a gap into NA.
-    told_apart = column.get("gap_labels") or [""]
-    gaps = dict.fromkeys({"", *GAP_WORDS}.difference(told_apart), own.get(told_apart[0], -1))
+    gaps = {word: own.get(level, -1) for word, level in same_gaps(column).items()}
     return others | gaps | own
 
 

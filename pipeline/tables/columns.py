@@ -2,17 +2,19 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pipeline.errors import PipelineError
+from pipeline.serving.codes import VALUE
 from pipeline.serving.encoding import CYCLES, Column, Plan, categories, features, level_of
 from pipeline.serving.quantities import DAY, Reading, microseconds
 from pipeline.serving.spelling import GAP_WORDS, array_of
 from pipeline.settings import Settings
+from pipeline.tables.coding import MAX_INDICATORS, coded_category, with_calendar
 from pipeline.tables.column_warnings import code_notes, column_warnings, missing_code
 from pipeline.tables.counters import row_counters
 from pipeline.tables.limits import MAX_FEATURES
@@ -20,7 +22,6 @@ from pipeline.tables.names import bare, quoted, require_names
 from pipeline.tables.reading.inference import reading_of
 from pipeline.tables.table import Table, is_unnamed
 
-MAX_LEVELS = 32
 MIN_LEVEL_ROWS = 3
 MIN_GAPS, MIN_GAP_SHARE = 5, 0.001  # fewer gaps than this teach nothing
 # In days: the span that shows a cycle, and the step between dates from which it is an accident
@@ -43,8 +44,10 @@ class FittedColumn:
     useless: str | None  # why it should be left out, unless the user keeps it
 
 
-def plan_columns(table: Table, rows: np.ndarray, settings: Settings) -> Columns:
-    """Fit the encoding to the rows at the positions `rows`."""
+def plan_columns(
+    table: Table, rows: np.ndarray, settings: Settings, units: np.ndarray | None = None
+) -> Columns:
+    """Fit the encoding to the rows at the positions `rows`. `units` are those of the split."""
     drop, keep, categorical, group, time = chosen_columns(table, settings)
     counters = row_counters(table, rows, drop | group | set(filter(None, [table.weight])))
     target = table.frame[table.target].to_numpy()[rows]
@@ -55,6 +58,9 @@ def plan_columns(table: Table, rows: np.ndarray, settings: Settings) -> Columns:
         reading = _reading(table, name)
         declared = name in table.categorical and reading["type"] == "number"
         fitted = _fit(name, cells, reading, declared or name in categorical, name in keep)
+        if name not in drop:
+            own_units = rows if units is None or name in keep else units[rows]
+            fitted = _with_codes(fitted, cells, own_units, forecasts=bool(time))
         reason = None
         if name in drop:
             reason = "dropped with --drop"
@@ -121,6 +127,18 @@ def _fit(
     return _fit_quantity(name, values, reading)
 
 
+def _with_codes(
+    fitted: FittedColumn, cells: pd.Series, units: np.ndarray, forecasts: bool
+) -> FittedColumn:
+    column = fitted.column
+    if column["kind"] == "date":
+        moments = microseconds(cells.dropna().to_numpy())
+        return replace(fitted, column=with_calendar(column, moments, forecasts))
+    if column["kind"] == "category" and (coded := coded_category(column, cells, units)):
+        return replace(fitted, column=coded, useless=None)
+    return fitted
+
+
 def _fit_quantity(name: str, values: np.ndarray, reading: Reading) -> FittedColumn:
     ordered = np.sort(values[~np.isnan(values)])
     steps = np.diff(ordered)
@@ -167,7 +185,7 @@ def _fit_category(name: str, cells: pd.Series, reading: Reading, kept: bool) -> 
 
     commonest = sorted(found, key=lambda level: (-found[level], level))
     # Gaps come first however they are spelt, so that their spelling does not change the model.
-    levels = sorted(commonest[:MAX_LEVELS], key=lambda level: (level not in gaps, level))
+    levels = sorted(commonest[:MAX_INDICATORS], key=lambda level: (level not in gaps, level))
     column: Column = {"name": name, "kind": "category", "reading": reading, "levels": levels}
     if len(words):
         column["gap_labels"] = sorted((level for level in commonest if level in gaps), key=bool)
@@ -207,7 +225,9 @@ def _describe(fitted: FittedColumn, use: str, cells: pd.Series) -> dict[str, Any
     if use == "input":
         details += [
             "levels" in column and f"{len(column['levels'])} levels",
+            "hashes" in column and f"{len(column['hashes'][VALUE]):,} levels, coded",
             column.get("cycles") and f"cycles: {', '.join(column['cycles'])}",
+            "calendar" in column and f"calendar: {', '.join(['weekday', *column['calendar']])}",
             column.get("gap_flag") and "gaps flagged",
         ]
     return {

@@ -122,14 +122,16 @@ def _is_built_in(model: Model) -> bool:
 
 
 def _made_up_rows(model: Model, module: nn.Module) -> np.ndarray:
-    """Rows to try the ONNX graph on: numbers spread as the scaler found them, and 0s and 1s."""
+    """Rows to try the ONNX graph on: numbers spread as the scaler found them, flags and codes."""
     # The ensemble's own buffers have the shortest paths; a user's module may reuse their names.
     buffers = sorted(module.named_buffers(), key=lambda named: -len(named[0]))
     scaler = {path.rpartition(".")[2]: tensor for path, tensor in buffers}
-    numeric = np.array([feature.numeric for feature in features(model.plan)])
+    inputs = features(model.plan)
+    numeric = np.array([feature.numeric for feature in inputs])
+    choices = [feature.codes or 2 for feature in inputs]
     rng, shape = np.random.default_rng(0), (TRIAL_ROWS, len(numeric))
     numbers = scaler["shift"].numpy() + scaler["scale"].numpy() * rng.normal(size=shape)
-    return np.where(numeric, numbers, rng.integers(2, size=shape)).astype(np.float32)
+    return np.where(numeric, numbers, rng.integers(choices, size=shape)).astype(np.float32)
 
 
 def _export(module: nn.Module, inputs: int) -> ExportedProgram:

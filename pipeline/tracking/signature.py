@@ -38,6 +38,8 @@ def _must_stay_text(plan: Plan, column: Column) -> bool:
     """
     if column["kind"] != "category" or column["reading"]["type"] != "text":
         return False
+    if "hashes" in column:
+        return column["exact_digits"]
     levels = pd.Series(column["levels"], dtype=object)
     texts = levels[pd.to_numeric(levels, errors="coerce").notna()]
     numbers = pd.Series([pd.to_numeric(text) for text in texts], dtype=object)

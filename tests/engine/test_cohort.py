@@ -20,6 +20,7 @@ from pipeline.engine.scalers import Scaler, TargetScale
 from pipeline.engine.shard import Shard
 from pipeline.engine.soap import EARLY_TURNS, INERTIA, MEMORY, TURN_EVERY, Soap
 from pipeline.engine.tabular_network import Tabular
+from tests.samples import labelled
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 3))
@@ -36,7 +37,7 @@ NETWORKS = {
 
 
 def prefitted(rows):
-    return NETWORKS["tabular"].prefitted(torch.tensor(X[rows]), torch.tensor(Y[rows]), Loss())
+    return NETWORKS["tabular"].prefitted(torch.tensor(X[rows]), labelled(Y[rows]), Loss())
 
 
 def members(**shared):
@@ -196,9 +197,9 @@ def test_schedules(ours, theirs, each_step):
 def test_losses(ours, theirs):
     chosen = recipe(loss=ours, optimizer=Sgd(), network=NETWORKS["linear"])
     assert_each_as_alone(chosen, members(), torch.optim.SGD, loss=theirs)
-    error = torch.tensor(Y)
-    total = ours.value(error).sum() if ours.summed else ours.value(error).mean()
-    assert total == pytest.approx(theirs(error, torch.zeros_like(error)))
+    output, target = torch.tensor(X[:, 0]), torch.tensor(Y)
+    values = ours.value(output, target)
+    assert (values.sum() if ours.summed else values.mean()) == pytest.approx(theirs(output, target))
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import torch
 
 from pipeline.engine.losses import Loss
 from pipeline.engine.tabular_network import Tabular
+from tests.samples import labelled
 
 NETWORKS = {
     "mixed inputs": Tabular(4, numeric=(0, 3), hidden=(6, 5)),
@@ -25,7 +26,7 @@ def member(network, seed):
         name: each.detach().double() + torch.tensor(rng.normal(0, 0.3, each.shape))
         for name, each in network.initial(seed, frequency_scale=0.5).items()
     }
-    return weights | network.prefitted(x, x.sum(1) + 1, Loss())
+    return weights | network.prefitted(x, labelled(x.sum(1) + 1), Loss())
 
 
 def forward(network, members, x):
@@ -36,9 +37,12 @@ def forward(network, members, x):
 
 def plain_forward(network, weights, row):
     w = {name: each.numpy() for name, each in weights.items()}
-    trend = np.clip(row, w["trend_from"][0], w["trend_to"][0]) @ w["slopes"] + w["intercept"][0]
+    trend = w["intercept"][0] + sum(
+        np.clip(row, w[f"{part}_from"][0], w[f"{part}_to"][0]) @ w[f"{part}_slopes"]
+        for part in ("straight", "shaped")
+    )
     if network.clips:
-        row = np.clip(row, w["lowest"][0], w["highest"][0])
+        row = np.clip(row, w["rows_from"][0], w["rows_to"][0])
         row = row / np.sqrt(1 + (row / 3) ** 2)
     features = list(row)
     for number, column in enumerate(np.nonzero(w["picker"])[1]):

@@ -34,9 +34,9 @@ def alter_members(monkeypatch):
 
 
 def tilted(weights, column, slope):
-    slopes = weights["slopes"].clone()
+    slopes = weights["straight_slopes"].clone()
     slopes[column] += slope
-    return weights | {"slopes": slopes}
+    return weights | {"straight_slopes": slopes}
 
 
 def table(rows, seed):

@@ -12,12 +12,13 @@ import pytest
 import torch
 from torch import nn
 
+from pipeline.serving.codes import hash_of
 from pipeline.serving.correction import Correction
 from pipeline.serving.encoding import encode
 from pipeline.tracking.export import can_travel
 from pipeline.tracking.onnx_export import was_traced
 from pipeline.tracking.package import load_model, save_model
-from tests.samples import QUICK, fit, houses, line, save
+from tests.samples import QUICK, fit, houses, line, places, save
 
 ROWS = houses(40, seed=1)
 LARGE = Correction(factor=1.1234567891, offset=1_700_000_001.123)  # float32 would be off by 1.1
@@ -76,6 +77,28 @@ def test_a_built_in_network_is_traced_and_predicts_the_same_for_any_number_of_ro
     far = ROWS.assign(area=ROWS["area"] * 2, side="unheard of")
     for rows in (ROWS[:0], ROWS[:1], far, houses(2500, seed=2)):
         np.testing.assert_allclose(loaded.predict(rows, 0.9), model.predict(rows, 0.9), 1e-5, 1e-3)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"loss": "poisson"}, QUICK, {"model": f"{__name__}:Reshaping"}],
+    ids=["tabular", "line", "own"],
+)
+def test_codes_and_a_log_link_are_served_as_they_were_scored(given, capfd):
+    def table(rows, seed):
+        frame = places(rows, 40, seed)
+        when = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(rows) * 7 % 800, "D")
+        return frame.assign(x=np.exp(2 * frame["x"]), when=when, amount=np.exp(frame.pop("y") / 9))
+
+    model = fit(table(900, 0), **{**given, "epochs": 2, "folds": 2}).model
+    loaded = saved(model)
+    assert can_travel(loaded) and capfd.readouterr() == ("", "")
+    assert ":" in given.get("model", "") or was_traced(loaded.network.onnx)
+    new = table(300, 1)
+    for rows in (new[:0], new[:1], new, new.assign(place="unheard of", when=pd.NaT)):
+        np.testing.assert_allclose(loaded.predict(rows), model.predict(rows), 1e-4, 1e-4)
+    stored = b"".join(path.read_bytes() for path in Path().rglob("*") if path.is_file())
+    assert hash_of("place17").encode() in stored and b"place17" not in stored
 
 
 def test_a_loaded_model_takes_a_new_correction_in_place_of_its_old_one():

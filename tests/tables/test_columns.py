@@ -87,16 +87,6 @@ def test_dates_get_the_cycles_that_they_can_show(planned, step, cycles):
     assert columns.plan["columns"][0]["cycles"] == cycles
 
 
-def test_thousands_of_categories_keep_the_commonest(read):
-    shops = [f"shop {at}" for at in range(12_000)] + ["shop 5", "shop 77"] * 9
-    shops += [f"shop {at}" for at in range(100, 200)] * 2
-    table = read(pd.DataFrame({"shop": shops, "y": np.arange(len(shops))}))
-    plan = plan_columns(table, np.arange(len(shops)), Settings(target="y")).plan
-    levels = plan["columns"][0]["levels"]
-    assert len(levels) == 32 and {"shop 5", "shop 77"} < set(levels)
-    assert encode(plan, table.frame).sum() == 2 * 10 + 30 * 3
-
-
 def test_timestamps_keep_their_small_differences(planned):
     stamps = 1_700_000_000_000 + COUNT
     plan = planned({"stamp": stamps}, keep=("stamp",)).plan

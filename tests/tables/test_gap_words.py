@@ -59,9 +59,10 @@ def test_pandas_may_read_the_file_for_training_or_for_prediction(plan_of, word):
             assert encode(plan, frame).tolist() == [[1, 0, 0], [0, 0, 1], [0, 1, 0]] * 3
 
 
-def test_namibia_among_too_many_countries_is_rare_but_no_gap(plan_of):
+def test_namibia_among_many_countries_is_no_gap(plan_of):
     plan = plan_of(text_of([f"c{at}" for at in range(40)] * 4 + ["NA"] * 3 + [""] * 9))
-    assert levels(plan, ["NA", None]) == [None, ""]
+    namibia, gap = encode(plan, pd.DataFrame({"region": ["NA", None]}))[:, 0]
+    assert 0 < namibia != gap > 0
 
 
 def test_a_column_of_nothing_else_but_different_values_is_left_out(read):

@@ -92,6 +92,18 @@ def stall(fit: Fit) -> Result:
     return Result(notes=[f"Training stalled well short of least squares. {advice}"])
 
 
+def link(fit: Fit) -> Result:
+    is_chosen = _has_log_link(fit) and fit.task.settings.loss != "poisson"
+    fact = "inputs multiply the prediction (a log link), which did better on validation rows"
+    return Result(
+        params={"link": fit.model.facts["link"]}, facts={"Link": fact} if is_chosen else {}
+    )
+
+
+def _has_log_link(fit: Fit) -> bool:
+    return fit.task.prepared.dataset.target_scale.log_link
+
+
 def equation(fit: Fit) -> Result:
     if (line := fit.coefficients) is None:
         return Result()
@@ -99,7 +111,7 @@ def equation(fit: Fit) -> Result:
     terms = terms if len(terms) <= MOST_NAMED else [*terms[:MOST_NAMED], "…"]
     right = " + ".join([*terms, number(line.intercept, 5)]).replace("+ −", "− ")
     target = fit.model.plan["target"]
-    left = f"log({target})" if fit.model.log_target else target
+    left = f"log({target})" if fit.model.log_target or _has_log_link(fit) else target
     return Result(
         facts={"Equation": f"{left} = {right}"},
         sections={"Equation": [f"Each input, as read, adds its value times this to {left}."]},
@@ -116,6 +128,7 @@ def importance(fit: Fit) -> Result:
 FINDINGS: list[Callable[[Fit], Result]] = [
     searched,
     training,
+    link,
     scores,
     refit,
     bias,

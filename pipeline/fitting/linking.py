@@ -1,0 +1,67 @@
+"""Whether the inputs add to the target or multiply it, judged on validation rows."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.engine.workers import LocalWorkers
+from pipeline.errors import DivergedError
+from pipeline.fitting.kind import Kind
+from pipeline.fitting.prepared import Prepared
+from pipeline.fitting.resolving import resolve
+from pipeline.fitting.training import train_model
+from pipeline.settings import Settings
+from pipeline.tables.split import Fold, sample
+
+PILOT_SHARE = 0.25  # of the epochs that a default model takes on so many rows
+MOST_ROWS = 16_000  # that a pilot trains on, and that it is judged on
+FEWEST_JUDGED = 30
+SURE = 1.0  # standard errors
+
+
+def with_better_link(kind: Kind, settings: Settings, prepared: Prepared) -> Prepared:
+    """Trains a short pilot with each link. The log link must win clearly, as it errs more wildly.
+
+    The trends alone would be cheaper to compare, but often favour a log link that the layers
+    then do better without.
+    """
+    scale, split = prepared.dataset.target_scale, prepared.split
+    # A tolerance is in the units of the squared error.
+    is_plain = settings.loss == "mse" and settings.tolerance is None and not scale.log
+    is_free = kind.chooses_link and is_plain and settings.scale_target and settings.bias
+    folds = split.folds[: kind.folds_per_trial(prepared)]
+    judged = sum(len(fold.validation) for fold in folds)
+    if not (is_free and scale.non_negative and judged >= FEWEST_JUDGED):
+        return prepared
+    multiplied = prepared.with_log_link()
+    few = [Fold(*(sample(rows, MOST_ROWS) for rows in fold)) for fold in folds]
+    try:
+        rows, by_sum = _pilot(kind, settings, prepared, few)
+        _, by_product = _pilot(kind, settings, multiplied, few)
+    except DivergedError:
+        return prepared
+    actual = prepared.target[rows]
+    gains = prepared.weights[rows] * ((by_sum - actual) ** 2 - (by_product - actual) ** 2)
+    # A few large rows decide the squared error. Divided by the rows' size, it lets all have a say.
+    sizes = (by_sum + by_product) / 2 + 0.1 * multiplied.dataset.target_scale.scale
+    wins = _in_standard_errors(gains / sizes) > SURE and _in_standard_errors(gains) > -SURE
+    return multiplied if wins else prepared
+
+
+def _pilot(
+    kind: Kind, settings: Settings, prepared: Prepared, folds: list[Fold]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The validation rows and their predictions. With default settings, all stages agree."""
+    small = replace(prepared, split=replace(prepared.split, folds=folds, search=folds[0]))
+    plain = Settings(seed=settings.seed)
+    epochs = math.ceil(PILOT_SHARE * resolve(kind, plain, small, {}).epochs)
+    short = replace(plain, epochs=min(epochs, settings.epochs or epochs))
+    trained = train_model(
+        kind, short, small, {}, LocalWorkers(small.dataset, "cpu"), lambda _: None
+    )
+    return trained.held_out, trained.held_out_prediction
+
+
+def _in_standard_errors(gains: np.ndarray) -> float:
+    return float(gains.sum() / (np.sqrt(gains @ gains) + 1e-300))
