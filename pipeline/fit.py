@@ -8,6 +8,7 @@ import numpy as np
 from pipeline.evaluation import explaining
 from pipeline.evaluation.comparison import Comparison
 from pipeline.evaluation.correcting import Corrected, Estimate
+from pipeline.evaluation.importance import importance
 from pipeline.evaluation.scoring import MOST_SCORED_ROWS, Scored, yardsticks
 from pipeline.evaluation.truth import TruthScore, score_against_truth
 from pipeline.fitting.diagnosis import has_stalled
@@ -75,7 +76,7 @@ class Fit:
 
     @cached_property
     def importance(self) -> dict[str, float]:
-        return explaining.importance(self.task.prepared, self.scored.model, self.scored.rows)
+        return importance(self.task.prepared, self.scored.model, self.scored.rows)
 
     @cached_property
     def coefficients(self) -> Coefficients | None:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from pipeline import settings as declared
 from pipeline import workflow
+from pipeline.evaluation.effects import Explainer
 from pipeline.fitting.prepared import prepare
 from pipeline.models import kind_of
 from pipeline.request import Request, check
@@ -80,10 +81,11 @@ class Regressor(RegressorMixin, BaseEstimator):
         self.settings_ = SimpleNamespace(**fit.trained.resolved.values())
         return self
 
-    def predict(self, X: Any, coverage: float | None = None) -> Any:
-        """One number a row or, for a coverage, the columns prediction, lower and upper."""
+    def predict(self, X: Any, coverage: float | None = None, explain: bool = False) -> Any:
+        """One number a row or, with a coverage or `explain`, the columns of `pipeline predict`."""
         check_is_fitted(self)
-        return self.model_.predict(self._frame(X, reset=False), coverage)
+        model = Explainer(self.model_) if explain else self.model_
+        return model.predict(self._frame(X, reset=False), coverage)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         return super().score(X, in_seconds(y), sample_weight)

@@ -68,3 +68,10 @@ def test_a_run_still_hands_on_its_split_and_its_best_values(cli, client):
 def test_generated_data_keeps_its_truth(cli, client):
     result = cli("train", "noisy/data.csv", "--target=y", "--model=linear", "--json").json
     assert result["metrics"]["truth_mae"] == pytest.approx(4, abs=0.1)
+
+
+def test_the_model_explains_its_predictions(cli, client):
+    assert cli("predict", "model", "table.csv", "--explain", "--output", "now.csv").status == 0
+    found, expected = pd.read_csv("now.csv"), pd.read_csv("expected.csv")["prediction"]
+    np.testing.assert_allclose(found.iloc[:, 1:].sum(axis=1), expected, atol=0.01)
+    assert found["baseline"][0] == pytest.approx(expected.mean(), abs=0.2 * expected.std())

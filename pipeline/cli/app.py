@@ -236,6 +236,11 @@ def register(
     help="Add an interval that holds this share of new labels, such as 0.9.",
 )
 @click.option("--carry", is_flag=True, help="Put the input's own columns before the prediction.")
+@click.option(
+    "--explain",
+    is_flag=True,
+    help="Add a baseline, and each input's effect. They add up to the prediction.",
+)
 def predict(
     context: Context,
     model: str,
@@ -243,6 +248,7 @@ def predict(
     output: Path | None,
     coverage: float | None,
     carry: bool,
+    explain: bool,
     **values: Any,
 ) -> Result:
     """Predict each row of a file.
@@ -252,7 +258,7 @@ def predict(
     chosen, stream = Settings(**parse(Settings, values)), sys.stdout.buffer
     from pipeline.commands.predict import predict
 
-    return predict(model, data, output, coverage, carry, stream, chosen, context)
+    return predict(model, data, output, coverage, carry, explain, stream, chosen, context)
 
 
 @command([])

@@ -4,6 +4,7 @@ Importing MLflow takes longer than predicting most files, so all that touches th
 the background.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +15,7 @@ import pyarrow as pa
 
 from pipeline.commands.context import Context
 from pipeline.errors import PipelineError
+from pipeline.evaluation.effects import Explainer
 from pipeline.present.result import Result
 from pipeline.present.text import count
 from pipeline.serving.model import Model
@@ -34,6 +36,7 @@ def predict(
     output: Path | None,
     coverage: float | None,
     carry: bool,
+    explain: bool,
     stream: BinaryIO,
     settings: Settings,
     context: Context,
@@ -45,21 +48,27 @@ def predict(
 
     def predict_batch(frame: pd.DataFrame) -> pd.DataFrame:
         try:
-            predicted = model.predict(frame, coverage)
+            if explainer:
+                columns = explainer.predict(frame, coverage, pool)
+            elif coverage:
+                columns = model.predict(frame, coverage)
+            else:
+                columns = pd.DataFrame({"prediction": model.predict(frame)})
         except ValueError as error:
             raise PipelineError(str(error)) from None
-        columns = pd.DataFrame({"prediction": predicted}) if coverage is None else predicted
         sums.append(columns["prediction"].sum())
         return columns
 
-    with context.timing("predict"), _cores_for(model) as cores:
-        threads = min(cores, MOST_THREADS)
+    with context.timing("predict"), _cores_for(model) as cores, ThreadPoolExecutor(cores) as pool:
+        explainer = Explainer(model) if explain else None
+        # Explaining takes hundreds of predictions a row, so there the cores share each batch.
+        threads = 1 if explain else min(cores, MOST_THREADS)
         rows = write_predictions(
             data, output, model.plan, settings, predict_batch, carry, stream, threads
         )
     where = f" to {output}" if output else ""
     result = Result(
-        verdict=f"Wrote {count(rows, 'prediction')}{where}.",
+        verdict=f"Wrote {count(rows, 'explained prediction' if explain else 'prediction')}{where}.",
         model_uri=location.uri,
         params={"model_uri": uri, "data": Path(data).name, "output": output, "coverage": coverage},
         metrics={"rows": rows, "mean_prediction": sum(sums) / rows if rows else float("nan")},

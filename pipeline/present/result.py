@@ -103,11 +103,15 @@ class Result:
         assert self.model_uri
         return f"models:/{self.params['name']}/{self.version}" if self.version else self.model_uri
 
-    def predict(self, frame: "pd.DataFrame", coverage: float | None = None) -> Any:
-        """One number a row or, for a coverage, the columns prediction, lower and upper."""
+    def predict(
+        self, frame: "pd.DataFrame", coverage: float | None = None, explain: bool = False
+    ) -> Any:
+        """One number a row or, with a coverage or `explain`, the columns of `pipeline predict`."""
+        from pipeline.evaluation.effects import Explainer
+
         if self.model is None:
             raise PipelineError("this result holds no one model. Load a variant's model_uri.")
-        return self.model.predict(frame, coverage)
+        return (Explainer(self.model) if explain else self.model).predict(frame, coverage)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, as --json prints them."""

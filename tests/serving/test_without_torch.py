@@ -13,7 +13,7 @@ from tests.samples import QUICK_OPTIONS, line, save
 COMMANDS = """
 from pipeline.cli.main import invoke
 model = "models:/line/1"
-assert invoke(["predict", model, "new.csv", "--coverage=0.9", "--output=out.csv"]) == 0
+assert invoke(["predict", model, "new.csv", "--coverage=0.9", "--explain", "--output=out.csv"]) == 0
 assert invoke(["evaluate", model, "new.csv", "--max-rmse=0.15"]) == 0
 assert invoke(["register", model, "--name=line", "--data=new.csv"]) == 0
 """

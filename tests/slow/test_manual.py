@@ -62,6 +62,7 @@ def test_the_walk_through_and_deployment():
         ("stages", "models:/line/1 is the champion"),
         ("experiment-files", 'The best variant is "'),
         ("bias-correction", "from 20 trusted rows"),
+        ("explanations", "Wrote 5 explained predictions"),
         ("python", "upper"),
     ],
 )
