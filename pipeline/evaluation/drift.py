@@ -59,11 +59,23 @@ def find_drift(profile: Profile, matrix: np.ndarray, features: list[Feature]) ->
     ]
 
 
+def entries_by_column(profile: Profile, features: list[Feature]) -> dict[str, list[Profile]]:
+    """The profile's entries for each column's features, in their order."""
+    found: dict[str, list[Profile]] = {}
+    for feature, entry in zip(filter(_is_signal, features), profile["signals"], strict=False):
+        found.setdefault(feature.column, []).append(entry)
+    return found
+
+
+def _is_signal(feature: Feature) -> bool:
+    return feature.part in ("", VALUE)  # other codes only repeat what their column shows
+
+
 def _signals(matrix: np.ndarray, features: list[Feature]) -> Iterator[tuple[Feature, np.ndarray]]:
     """Each feature, then for each column with indicators their sum, which is 0 for a new value."""
     indicators: dict[str, list[int]] = {}
     for number, feature in enumerate(features):
-        if feature.part in ("", VALUE):  # other codes only repeat what their column shows
+        if _is_signal(feature):
             yield feature, matrix[:, number]
         if not (feature.numeric or feature.codes):
             indicators.setdefault(feature.column, []).append(number)

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.evaluation.drift import Profile
-from pipeline.serving.encoding import Column, features
+from pipeline.evaluation.drift import Profile, entries_by_column
+from pipeline.serving.codes import VALUE
+from pipeline.serving.encoding import Column, Feature, features
 from pipeline.serving.model import Model
 from pipeline.serving.quantities import DAY
 
@@ -22,22 +23,21 @@ TAIL = 3
 def typical_rows(model: Model, count: int) -> np.ndarray:
     """The encoded (row, feature) matrix of a Latin hypercube: each column at even quantiles."""
     rng = np.random.default_rng(0)
-    entries: dict[str, list[Profile]] = {}
-    for feature, entry in zip(
-        features(model.plan), model.facts["profile"]["signals"], strict=False
-    ):
-        entries.setdefault(feature.column, []).append(entry)
-    cells = {
-        column["name"]: _cells(
-            column, entries[column["name"]], (rng.permutation(count) + 0.5) / count
-        )
-        for column in model.plan["columns"]
-    }
-    return model.encode(pd.DataFrame(cells))
+    columns = model.plan["columns"]
+    entries = entries_by_column(model.facts["profile"], features(model.plan))
+    shares = {column["name"]: (rng.permutation(count) + 0.5) / count for column in columns}
+    cells = {(name := each["name"]): _cells(each, entries[name], shares[name]) for each in columns}
+    matrix = model.encode(pd.DataFrame(cells))
+    for place, feature in enumerate(features(model.plan)):
+        if feature.part == VALUE:
+            matrix[:, place] = _codes(entries[feature.column][0], feature, shares[feature.column])
+    return matrix
 
 
 def _cells(column: Column, entries: list[Profile], shares: np.ndarray) -> Any:
     """`entries` are those of the column's features."""
+    if "hashes" in column:  # its labels are not stored, so `_codes` stands in for them
+        return [None] * len(shares)
     if column["kind"] == "category":
         frequencies = np.array([_share_flagged(entry) for entry in entries])
         order = np.argsort(-frequencies, kind="stable")
@@ -51,16 +51,25 @@ def _cells(column: Column, entries: list[Profile], shares: np.ndarray) -> Any:
     return values.astype("datetime64[us]") if column["kind"] == "date" else values
 
 
+def _codes(entry: Profile, feature: Feature, shares: np.ndarray) -> np.ndarray:
+    """A common level is a decile itself. Between the deciles, all levels are equally likely."""
+    return _between_deciles(entry, 0, feature.codes - 1, shares).round()
+
+
 def _share_flagged(entry: Profile) -> float:
     return 1 - entry["below"][0]
 
 
 def _quantiles(entry: Profile, centre: float, shares: np.ndarray) -> np.ndarray:
-    """Straight lines between the deciles. Whole numbers stay whole."""
+    """Whole numbers stay whole."""
     cuts = np.array(entry["cuts"])
     first, last = np.diff(cuts)[[0, -1]] if len(cuts) > 1 else (0, 0)
     low, high = np.clip([cuts[0] - TAIL * first, cuts[-1] + TAIL * last], *entry["range"])
-    reached = np.reshape(entry["below"], (2, -1)).T.ravel()  # below each cut, then up to it
-    values = np.interp(shares, [0, *reached, 1], [low, *cuts.repeat(2), high]) + centre
+    values = _between_deciles(entry, low, high, shares) + centre
     known = np.array([*cuts, *entry["range"]]) + centre
     return values.round() if (known == known.round()).all() else values
+
+
+def _between_deciles(entry: Profile, low: float, high: float, shares: np.ndarray) -> np.ndarray:
+    reached = np.reshape(entry["below"], (2, -1)).T.ravel()  # below each cut, then up to it
+    return np.interp(shares, [0, *reached, 1], [low, *np.repeat(entry["cuts"], 2), high])

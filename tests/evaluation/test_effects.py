@@ -91,6 +91,7 @@ def varied_table(rows=3000):
             "gappy": np.where(rng.random(rows) < 0.3, np.nan, rng.normal(50, 5, rows)),
             "side": rng.choice(["north", "south", None], rows, p=[0.7, 0.2, 0.1]),
             "day": days,
+            "shop": np.where(rng.random(rows) < 0.4, "main", rng.integers(0, 99, rows).astype(str)),
             "y": rng.normal(size=rows),
         }
     )
