@@ -5,17 +5,10 @@ import pandas as pd
 
 from pipeline.evaluation.scores import score
 from pipeline.fitting.prepared import Prepared
-from pipeline.serving.quantities import DAY, microseconds
-from pipeline.tables.table import Table
+from pipeline.serving.quantities import DAY
 
 SEASONS = {"last_week": 7 * DAY, "last_year": 365 * DAY}
 MOST_SERIES_COLUMNS = 8
-
-
-def times_of(table: Table, time: str) -> np.ndarray:
-    """The --time column as numbers: dates are microseconds since 1970."""
-    cells = table.frame[table.column(time)].to_numpy()
-    return microseconds(cells) if cells.dtype.kind == "M" else cells
 
 
 def naive_forecasts(
@@ -26,7 +19,7 @@ def naive_forecasts(
     Where a table holds several series, such as one a city, each repeats its own past. The column
     that tells them apart is the category under which the last value does best.
     """
-    frame, times = prepared.table.frame, times_of(prepared.table, time)
+    frame, times = prepared.table.frame, prepared.table.times(time)
     last = times[past].max()
 
     def repeat(series: np.ndarray, at: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.evaluation.comparison import CLEAR, LARGE, Comparison, compare
 from pipeline.evaluation.drift import profile_inputs
-from pipeline.evaluation.naive import naive_forecasts, times_of
+from pipeline.evaluation.naive import naive_forecasts
 from pipeline.evaluation.scores import Coverage, Score, measure_coverage, score
 from pipeline.fitting.predicting import predict_rows, require_finite
 from pipeline.fitting.prepared import Prepared
@@ -83,7 +83,7 @@ def with_its_inputs(model: Model, prepared: Prepared, trained: Trained) -> Model
         "split": _split_kind(prepared, settings),
     }
     if settings.time:
-        facts["latest_time"] = float(times_of(prepared.table, settings.time)[rows].max())
+        facts["latest_time"] = float(prepared.table.times(settings.time)[rows].max())
     return replace(model, facts=model.facts | facts)
 
 

@@ -17,6 +17,7 @@ from pipeline.engine.scalers import (
 )
 from pipeline.errors import PipelineError
 from pipeline.fitting.least_squares import Line, fit_least_squares
+from pipeline.fitting.level_shifts import with_level_shifts
 from pipeline.serving.encoding import Feature, encode, features
 from pipeline.settings import Settings
 from pipeline.tables.columns import Columns, plan_columns
@@ -127,6 +128,10 @@ def prepare(table: Table, settings: Settings) -> Prepared:
             "is nothing to learn. Check --target, or add rows."
         )
     columns = plan_columns(table, split.rows, settings, split.units)
+    if settings.time and not settings.initial_weights:  # which are one an input of the table
+        columns = replace(
+            columns, plan=with_level_shifts(columns.plan, table, settings.time, split.rows)
+        )
     inputs = features(columns.plan)
     require_memory(
         len(target) * (4 * len(inputs) + BYTES_PER_ROW + 8 * settings.folds),

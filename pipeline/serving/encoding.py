@@ -33,6 +33,7 @@ class Column(TypedDict):
     cycles: NotRequired[list[str]]
     calendar: NotRequired[list[str]]  # a date's coded parts; with this key, weekdays are flagged
     days: NotRequired[list[int]]  # the first and last, since 1970, if each has a code of its own
+    shifts: NotRequired[list[float]]  # times, in the median's units, from which a flag is set
     levels: NotRequired[list[str]]  # labels of a category; that of a gap is ""
     hashes: NotRequired[dict[str, list[str]]]  # in place of many levels: ascending, for each part
     exact_digits: NotRequired[bool]  # whether two of those would be one if read as numbers
@@ -113,6 +114,8 @@ def _features(column: Column) -> list[Feature]:
     if "days" in column:
         first, last = column["days"]
         found.append(_code(name, "day", last - first + 2))
+    for shift in column.get("shifts", []):
+        found.append(Feature(f"{name} from {level_of(shift, column['reading'])}", name, False, 0.0))
     if column["gap_flag"]:
         found.append(Feature(f"{name} is missing", name, False, 0.0))
     return found
@@ -155,6 +158,9 @@ def _fill_quantity(out: np.ndarray, column: Column, cells: Any) -> None:
             raise ValueError(f'column "{column["name"]}" holds {worst:g}, which is too large.')
         if column["gap_flag"]:
             out[:, -1] = gaps
+    shifts, end = column.get("shifts", []), out.shape[1] - column["gap_flag"]
+    if shifts:
+        out[:, end - len(shifts) : end] = values[:, None] >= shifts
     if column["kind"] == "number":
         out[:, 0] = values - median
         return
@@ -165,7 +171,7 @@ def _fill_quantity(out: np.ndarray, column: Column, cells: Any) -> None:
         out[:, 1 + 2 * at] = np.sin(angle).round(9)
         out[:, 2 + 2 * at] = np.cos(angle).round(9)
     if "calendar" in column:
-        calendar = out[:, 1 + 2 * len(column["cycles"]) : out.shape[1] - column["gap_flag"]]
+        calendar = out[:, 1 + 2 * len(column["cycles"]) : end - len(shifts)]
         _fill_calendar(calendar, column, days_of(values))
         calendar[gaps] = 0
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from pipeline.serving.quantities import Reading
+from pipeline.serving.quantities import Reading, microseconds
 from pipeline.tables.names import bare, require_names
 
 _UNNAMED = re.compile(r"(unnamed:\d+(\.\d+)?|indexlevel\d+|\.\.\.\d+)?")
@@ -37,6 +37,11 @@ class Table:
         if self.weight is None:
             return np.broadcast_to(1.0, len(self.frame))
         return self.frame[self.weight].to_numpy()
+
+    def times(self, typed: str) -> np.ndarray:
+        """A column of numbers or dates, as numbers: dates are microseconds since 1970."""
+        cells = self.frame[self.column(typed)].to_numpy()
+        return microseconds(cells) if cells.dtype.kind == "M" else cells
 
     def column(self, typed: str) -> str:
         """The column that a user means, whatever its case and spaces."""

@@ -25,6 +25,18 @@ def test_the_score_is_for_the_future_and_the_shipped_model_knows_the_last_rows()
     assert found.model.facts["expected_rmse"] == found.scored.own.rmse
 
 
+@pytest.mark.parametrize("time", ["day", "number"])
+def test_a_forecast_starts_from_the_latest_level(time):
+    frame = days(860).assign(number=np.arange(860) * 1.5)[[time, "x", "y"]]
+    frame["y"] += 3 * (frame.index >= 700)
+    found = fit(frame[:800], time=time, epochs=10, folds=1, correction="none")
+    assert np.abs(found.model.predict(frame[800:]) - frame["y"][800:]).mean() < 0.2
+    shifts = [
+        each.get("shifts") for m in (found.scored.model, found.model) for each in m.plan["columns"]
+    ]
+    assert [len(each) for each in shifts if each] == [1]  # and none before it happened
+
+
 def test_the_yardsticks_repeat_each_series_own_last_value_and_last_week():
     dates = pd.date_range("2024-01-01", periods=70)
     frame = pd.DataFrame([(day, city) for day in dates for city in "ab"], columns=["day", "city"])
