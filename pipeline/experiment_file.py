@@ -46,7 +46,7 @@ def _interpret(content: Table, path: Path) -> Request:
         own = _with_known_keys(_typed(own, dict, f"variants.{name}"), PARTS[1:-1])
         merged = _merged(shared, own)
         lists = {key: value for key, value in merged.items() if _lists_variants(key, value)}
-        if single := sorted({"name", "experiment"} & {*own, *lists}):
+        if single := sorted({"name", "experiment", "repeats"} & {*own, *lists}):
             raise PipelineError(f'variants share their "{single[0]}". Give one, at the top.')
         for values in itertools.product(*lists.values()):
             request = _request(merged | dict(zip(lists, values, strict=True)), path)

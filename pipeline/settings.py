@@ -40,6 +40,7 @@ COLUMNS = "Columns and split"
 MODEL = "Model"
 TRAINING = "Training"
 SEARCH = "Search"
+REPEATS = "Repeats"
 CORRECTION = "Correction"
 MACHINE = "Machine"
 RECORD = "Record"
@@ -230,6 +231,9 @@ class Settings:
         "Stop once the training loss is at most this.", at_least=0)
     patience: int | None = setting(TRAINING, int, None,
         "Stop after this many epochs with no better score.", at_least=1)
+    training_seed: int | None = setting(TRAINING, int, None,
+        "Seed of the search and the weights, which leaves the split alone. Default: --seed.",
+        at_least=0, at_most=2**32 - 1)
 
     trials: int | None = setting(SEARCH, int, None,
         "Finished trials in the study, in all. Default: by model and table size.",
@@ -238,6 +242,10 @@ class Settings:
         "Name of the Optuna study. Default: a digest of data and settings.")
     storage: str = setting(SEARCH, str, "optuna.journal",
         "Optuna's journal file, or a SQLite or PostgreSQL URL.")
+
+    repeats: int = setting(REPEATS, int, 1,
+        "Fit each variant on so many training seeds, to tell real differences from noise.",
+        at_least=1, at_most=100)
 
     correction: str | None = setting(CORRECTION, str, None,
         "Rows whose mean residual corrects the model. Default: out-of-fold.",
@@ -255,6 +263,10 @@ class Settings:
         "Register the model under this name.")
     experiment: str | None = setting(RECORD, str, None,
         "MLflow experiment. Default: MLFLOW_EXPERIMENT_NAME, the model's name, or the file's.")
+
+    @property
+    def seed_of_training(self) -> int:
+        return self.seed if self.training_seed is None else self.training_seed
 
 
 @dataclass(frozen=True, kw_only=True)

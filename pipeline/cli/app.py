@@ -87,7 +87,7 @@ def command(
 
 
 @command(
-    settings(Settings, *FITTING, declared.SEARCH, declared.MACHINE, *REGISTERING),
+    settings(Settings, *FITTING, declared.SEARCH, declared.REPEATS, declared.MACHINE, *REGISTERING),
     background.exporter,
     background.figures,
 )
@@ -147,7 +147,7 @@ def tune(
 
 
 @command(
-    settings(Settings, *FITTING, declared.MACHINE, *REGISTERING),
+    settings(Settings, *FITTING, declared.REPEATS, declared.MACHINE, *REGISTERING),
     background.exporter,
     background.figures,
 )

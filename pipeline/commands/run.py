@@ -28,7 +28,7 @@ def run(
     with context.timing("store"):
         store = open_store()
     with cluster_for(tasks.values()):
-        if request.variants:
+        if request.variants or task.settings.repeats > 1:
             return run_variants(tasks, heading, store, context) + open_ui(store)
         with (
             claim_study(task, heading.subject) as study,

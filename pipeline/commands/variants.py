@@ -1,6 +1,10 @@
-"""An experiment file's variants, as sibling runs under one parent."""
+"""An experiment file's variants and their repeats, as sibling runs under one parent."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from pipeline.commands.context import Context
 from pipeline.commands.handoff import write_handoff
@@ -8,12 +12,19 @@ from pipeline.commands.recording import Heading, Recording, open_recording
 from pipeline.commands.studies import claim_study
 from pipeline.commands.train import fit_and_record, register_fit
 from pipeline.errors import DivergedError, PipelineError
+from pipeline.evaluation.repeats import paired_difference
+from pipeline.evaluation.scores import paired_gain
 from pipeline.fit import Fit
 from pipeline.fitting.resolving import metric_of
 from pipeline.present.figures.plots import Curves, Plots
 from pipeline.present.findings.data import describe_task
 from pipeline.present.findings.of_fit import describe_divergence
-from pipeline.present.findings.of_variants import describe_variants
+from pipeline.present.findings.of_variants import (
+    USE_REPEATS,
+    Repeats,
+    describe_repeats,
+    describe_variants,
+)
 from pipeline.present.result import Result
 from pipeline.tables.identity import digest
 from pipeline.task import Task
@@ -21,7 +32,9 @@ from pipeline.tracking.store import Store
 
 
 @dataclass(frozen=True)
-class Variant:
+class Attempt:
+    """One variant on one seed."""
+
     fit: Fit | None  # None if it diverged
     result: Result
 
@@ -29,36 +42,92 @@ class Variant:
 def run_variants(
     tasks: dict[str, Task], heading: Heading, store: Store, context: Context
 ) -> Result:
-    first = next(iter(tasks.values()))
+    """A single model that is only repeated is the one task named ""."""
+    first, is_single = next(iter(tasks.values())), list(tasks) == [""]
     metric = _common_metric(list(tasks.values()))
-    if metric is None and first.settings.name:
+    if metric is None and first.settings.name and not is_single:
+        seeds = {task.settings.seed for task in tasks.values()}
+        advice = "Leave it out, then use `pipeline register` on the one that you choose."
         raise PipelineError(
             "--name registers the best variant, but no one set of rows judges all of these. "
-            "Leave it out, then use `pipeline register` on the one that you choose."
+            + (USE_REPEATS if len(seeds) > 1 else advice)
         )
     with open_recording(store, heading, context) as parent:
-        variants = {name: _run(name, task, heading, parent) for name, task in tasks.items()}
-        results = {name: each.result for name, each in variants.items()}
-        fits = {name: each.fit for name, each in variants.items() if each.fit}
-        if not fits:
-            cause = list(results.values())[-1].notes[-1]
-            raise DivergedError(f"every variant diverged. The last: {cause}")
-        best = min(fits, key=lambda name: results[name].metrics[metric]) if metric else None
-        result = parent.log(parent.opening + describe_variants(results, metric, best))
-        if best and result.model_uri:
+        attempts = {
+            name: [_run(*each, heading, parent) for each in _repeats(name, task)]
+            for name, task in tasks.items()
+        }
+        variants = {name: Repeats([each.result for each in own]) for name, own in attempts.items()}
+        if not any(each.finished for each in variants.values()):
+            what = "repeat" if is_single else "variant"
+            cause = list(variants.values())[-1].results[-1].notes[-1]
+            raise DivergedError(f"every {what} diverged. The last: {cause}")
+        best, found = (
+            ("", describe_repeats(variants[""])) if is_single else _rank(attempts, variants, metric)
+        )
+        result = parent.log(parent.opening + found)
+        if best is not None and result.model_uri:
+            fit = next(each.fit for each in attempts[best] if each.fit)
             parent.run.log_output(result.model_uri)
-            write_handoff(fits[best].handoff, parent, fits[best].seen)
-            result += register_fit(fits[best], result, parent)
+            write_handoff(fit.handoff, parent, fit.seen)
+            result += register_fit(fit, result, parent)
+        drawn = attempts[""] if is_single else [own[0] for own in attempts.values()]
         curves = [
-            Curves(name, each.curves["train_loss"], each.curves["val_rmse"], name not in fits)
-            for name, each in results.items()
-            if each.curves
+            Curves(each.result.title, own["train_loss"], own["val_rmse"], each.fit is None)
+            for each in drawn
+            if (own := each.result.curves)
         ]
         parent.report(result, Plots(target=first.prepared.table.target, curves=curves))
     return result + parent.closing
 
 
-def _run(name: str, task: Task, heading: Heading, parent: Recording) -> Variant:
+def _repeats(name: str, task: Task) -> Iterator[tuple[str, Task]]:
+    """All keep the split, so that no repeat validates on the rows that another tests on."""
+    count = task.settings.repeats
+    for number in range(count):
+        seed = (task.settings.seed_of_training + number) % 2**32
+        own: dict[str, Any] = {"repeats": 1} | ({"training_seed": seed} if number else {})
+        handoff = replace(task.handoff, given={**task.handoff.given, **own})
+        label = f"{name} repeat {number + 1}".strip() if count > 1 else name
+        yield label, replace(task, settings=replace(task.settings, **own), handoff=handoff)
+
+
+def _rank(
+    attempts: dict[str, list[Attempt]], variants: dict[str, Repeats], metric: str | None
+) -> tuple[str | None, Result]:
+    """The best variant, if there is one. To diverge on some seeds is worse than any error."""
+    if metric is None:
+        return None, describe_variants(variants, None, None, {})
+    best = min(
+        variants, key=lambda name: (variants[name].diverged, variants[name].mean(metric) or 0)
+    )
+    behind = {}
+    for name, own in attempts.items():
+        pairs = [
+            (a.result.metrics[metric], b.result.metrics[metric], _error(a.fit, b.fit, metric))
+            for a, b in zip(own, attempts[best], strict=True)
+            if a.fit and b.fit and name != best and len(own) > 1
+        ]
+        if pairs:
+            behind[name] = paired_difference(*zip(*pairs, strict=True))
+    return best, describe_variants(variants, metric, best, behind)
+
+
+def _error(one: Fit, other: Fit, metric: str) -> float:
+    """The standard error, over the validation rows, of the difference between two fits."""
+    kind, measure = metric.split("_")
+    prepared, rows = one.task.prepared, one.trained.held_out
+    if kind != "val" or not np.array_equal(rows, other.trained.held_out):
+        return 0.0
+    errors, others = (
+        prepared.target[rows] - each.scored.model.correction.apply(each.trained.held_out_prediction)
+        for each in (one, other)
+    )
+    groups = prepared.split.units[rows] if one.task.settings.group else None
+    return paired_gain(errors, others, prepared.weights[rows], groups, measure)[1]
+
+
+def _run(name: str, task: Task, heading: Heading, parent: Recording) -> Attempt:
     """One that diverges is recorded as such, and the rest go on."""
     if study := task.settings.study:
         task = replace(task, settings=replace(task.settings, study=f"{study} {name}"))
@@ -69,7 +138,7 @@ def _run(name: str, task: Task, heading: Heading, parent: Recording) -> Variant:
     except DivergedError as error:
         result = recording.opening + describe_task(task) + describe_divergence(error)
     recording.run.log(tags={"state": "finished" if fit else "diverged"})
-    return Variant(fit, parent.context.timed(result))
+    return Attempt(fit, parent.context.timed(result))
 
 
 def _common_metric(tasks: list[Task]) -> str | None:

@@ -52,10 +52,11 @@ def validation_metric(settings: Settings) -> str | None:
 
 
 def build_member(resolved: Resolved, fold: Fold, prefitted: Prefitted, number: int) -> Member:
+    seeds = np.random.SeedSequence([resolved.given.seed_of_training, number])
     return Member(
         rows=fold.rows,
         validation=fold.validation,
-        seed=int(np.random.SeedSequence([resolved.given.seed, number]).generate_state(1)[0]),
+        seed=int(seeds.generate_state(1)[0]),
         lr=resolved.lr,
         momentum=resolved.momentum if resolved.optimizer == "sgd" else 0.0,
         weight_decay=resolved.weight_decay,

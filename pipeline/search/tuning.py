@@ -76,7 +76,9 @@ def tune(
     trials, reused = settings.trials or task.kind.trials(task.prepared), len(study.trials)
     fits = largest_cohort(job_of([{}]).recipe, len(folds[0].rows), workers.device)
     wave = _wave_size(trials, min(fits, LARGEST_WAVE[workers.device]), workers.slots)
-    run_search(study, Search(space, trials, wave, settings.seed, jobs), workers, log, progress)
+    run_search(
+        study, Search(space, trials, wave, settings.seed_of_training, jobs), workers, log, progress
+    )
     if study.best is None:
         slowest = min(study.trials, key=lambda trial: trial.values.get("lr", 0))
         resolved = resolve(task.kind, settings, task.prepared, slowest.values)
