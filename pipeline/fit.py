@@ -59,7 +59,7 @@ class Fit:
         if reference is None:
             return seen
         rows = np.arange(len(reference.labels))
-        return seen.corrected_on(reference.table, self.model.plan, rows)
+        return seen.corrected_on(reference.table, self.model.network_plan, rows)
 
     @property
     def handoff(self) -> Handoff:
@@ -81,8 +81,11 @@ class Fit:
     @cached_property
     def coefficients(self) -> Coefficients | None:
         prepared, trained = self.shipped.prepared, self.shipped.trained
+        correction = self.model.correction
+        if correction.by or (self.model.is_multiplicative and correction.offset):
+            return None  # the model is no longer one line
         members = [outcome.weights for outcome in trained.outcomes]
-        return self.task.kind.coefficients(prepared, trained.recipe, members, self.model.correction)
+        return self.task.kind.coefficients(prepared, trained.recipe, members, correction)
 
     def models_by_epoch(self) -> dict[int, Model]:
         return explaining.models_by_epoch(self.shipped.prepared, self.shipped.trained)

@@ -107,7 +107,9 @@ def _needs(request: Request) -> dict[str, tuple[bool, str]]:
     momentum = sgd and _chooses(request, "momentum"), "--optimizer sgd and --momentum"
     takes = kind_of(settings.model).takes
     of_some_kinds = {name: (name in takes, _kinds_taking(name)) for name in _settings_of_kinds()}
+    is_trusted = bool(settings.reference or settings.correction == "reference")
     return of_some_kinds | {
+        **dict.fromkeys(("form", "by"), (is_trusted, "trusted rows, from --reference FILE")),
         "momentum": (sgd, "--optimizer sgd"),
         "dampening": momentum,
         "nesterov": momentum,

@@ -252,6 +252,11 @@ class Settings:
         choices=("out-of-fold", "train", "reference", "none"))
     reference: Path | None = setting(CORRECTION, Path, None,
         "File of inputs and trusted targets; implies --correction reference.")
+    form: str = setting(CORRECTION, str, "auto",
+        "Form of the correction on trusted rows; auto takes the simplest that they support.",
+        choices=("auto", "offset", "factor", "line"))
+    by: str | None = setting(CORRECTION, str, None,
+        "Category, date or number that this correction varies with. It need not be an input.")
 
     device: str = setting(MACHINE, str, "auto",
         "Where to train; auto takes a GPU for jobs large enough to gain.",
@@ -300,8 +305,20 @@ class Generator:
         "Share of rows that are outliers.", at_least=0, at_most=1)
     outlier_size: float = setting(GENERATOR, float, 10.0,
         "What is added to an outlier's label.")
+    gain: float = setting(GENERATOR, float, 1.0,
+        "Labels read this many times the truth.")
+    sites: int = setting(GENERATOR, int, 0,
+        "Add a column `site` with this many levels.", at_least=0, at_most=10_000)
+    site_bias: float = setting(GENERATOR, float, 0.0,
+        "Standard deviation of the bias among the sites.", at_least=0)
+    days: int = setting(GENERATOR, int, 0,
+        "Add a column `date` that spans this many days.", at_least=0, at_most=50_000)
+    drift: float = setting(GENERATOR, float, 0.0,
+        "By how much the bias grows over those days.")
     reference_rows: int = setting(GENERATOR, int, 20,
-        "Trusted rows, with exact labels.", at_least=0, at_most=1_000_000)
+        "Trusted rows, whose labels have no bias.", at_least=0, at_most=1_000_000)
+    reference_noise: float = setting(GENERATOR, float, 0.0,
+        "Standard deviation of the trusted labels' noise.", at_least=0)
     seed: int = setting(GENERATOR, int, 0,
         "Seed of the inputs and the noise.", at_least=0)
 # fmt: on

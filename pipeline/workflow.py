@@ -44,7 +44,7 @@ def fit(task: Task, observer: Observer = Observer(), study: Study | None = None)
     shipped = Shipped(prepared, trained, scored.model, corrected.estimate)
     if task.through_last_row:
         shipped = refit(task, task.through_last_row, values, scored, observer)
-    trusted = correct_on_reference(shipped.model, task.reference.table) if task.reference else None
+    trusted = task.reference and correct_on_reference(shipped.model, task.reference.table, settings)
     return Fit(task, tuned, trained, scored, shipped, trusted)
 
 
@@ -86,7 +86,7 @@ def refit(
         whole = whole.with_log_link()
     with open_workers(whole.dataset, task.settings.device, task.settings.ray) as workers:
         trained = train(task, whole, values, workers, observer)
-    forecast = scored.model.uncorrected(scored.prediction)
+    forecast = scored.uncorrected_prediction
     trained = replace(trained, held_out=scored.rows, held_out_prediction=forecast)
     corrected = correct(whole, trained, observer)
     model = replace(corrected.model, facts=scored.model.facts | corrected.model.facts)

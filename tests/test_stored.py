@@ -52,6 +52,17 @@ def test_a_new_correction_replaces_the_stored_one_and_both_models_are_judged(cli
     assert judged["metrics"]["eval_rmse"] == pytest.approx(1000, abs=0.01)
 
 
+def test_the_model_takes_a_correction_by_a_column_that_it_never_had(cli, client):
+    table, target = pd.read_csv("table.csv"), load_model(Path("model"), "model").plan["target"]
+    table["lab"] = np.resize(["a", "b"], len(table))
+    expected = 2 * pd.read_csv("expected.csv")["prediction"] + 500 * (table["lab"] == "a")
+    table.assign(**{target: expected}).to_csv("trusted.csv", index=False)
+    corrected = cli("correct", "model", "trusted.csv", "--by=lab", "--json").json
+    assert corrected["correction"] == {"form": "line", "by": "lab"}
+    served = mlflow.pyfunc.load_model(corrected["model_uri"])
+    np.testing.assert_allclose(served.predict(table), expected, atol=0.05)
+
+
 def test_the_experiment_file_extends_its_study(cli, client):
     result = cli("tune", "--config", "experiment.toml", "--trials", 5, "--json").json
     assert result["trials"] == {"finished": 5, "reused": 4}

@@ -24,7 +24,7 @@ from pipeline.present.result import Result
 from pipeline.present.terminal import print_result
 from pipeline.settings import Generator, Settings, parse
 
-LIMIT_PASSED = 3  # the exit status of --max-rmse; errors exit with 1 or 2
+LIMIT_PASSED = 3  # the exit status of --max-rmse and --min-coverage; errors exit with 1 or 2
 FITTING = (declared.READING, declared.COLUMNS, declared.MODEL, declared.TRAINING, "experiment")
 REGISTERING = (declared.CORRECTION, declared.RECORD)
 
@@ -169,7 +169,7 @@ def train(
 
 
 @command(
-    settings(Settings, declared.READING, "metric", declared.RECORD),
+    settings(Settings, declared.READING, "form", "by", "metric", declared.RECORD),
     background.exporter,
     background.figures,
 )
@@ -186,6 +186,13 @@ def correct(context: Context, model: str, data: Path | str, **values: Any) -> Re
 @command(settings(Settings, declared.READING, "experiment"), background.figures)
 @model
 @data
+@click.option("--by", metavar="TEXT", help="Column whose segments each get their own scores.")
+@click.option(
+    "--min-coverage",
+    type=click.FloatRange(0, 1),
+    metavar="X",
+    help=f"Exit with {LIMIT_PASSED} if the 90% intervals hold less than this share, such as 0.8.",
+)
 @click.option(
     "--max-rmse",
     type=click.FloatRange(min=0),
@@ -193,13 +200,18 @@ def correct(context: Context, model: str, data: Path | str, **values: Any) -> Re
     help=f"Exit with {LIMIT_PASSED} if the RMSE is above this.",
 )
 def evaluate(
-    context: Context, model: str, data: Path | str, max_rmse: float | None, **values: Any
+    context: Context,
+    model: str,
+    data: Path | str,
+    max_rmse: float | None,
+    min_coverage: float | None,
+    **values: Any,
 ) -> Result:
     """Measure error, bias, coverage and drift on new rows."""
     chosen = Settings(**parse(Settings, values))
     from pipeline.commands.evaluate import evaluate
 
-    return evaluate(model, data, max_rmse, chosen, context)
+    return evaluate(model, data, max_rmse, min_coverage, chosen, context)
 
 
 @command(settings(Settings, declared.READING, "metric", declared.RECORD))

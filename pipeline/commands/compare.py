@@ -1,10 +1,16 @@
-"""compare: runs or versions, ranked only among those that were scored on the same rows."""
+"""compare: a model's history, or runs, ranked among those that were scored on the same rows."""
 
 from contextlib import suppress
 from typing import Any
 
 from pipeline.errors import PipelineError
-from pipeline.present.findings.ranking import HEADLINE, SCORED_ROWS, describe_groups, differing_keys
+from pipeline.present.findings.ranking import (
+    HEADLINE,
+    SCORED_ROWS,
+    describe_groups,
+    describe_history,
+    differing_keys,
+)
 from pipeline.present.result import Result
 from pipeline.tracking import registry
 from pipeline.tracking.failures import MissingError
@@ -20,18 +26,16 @@ def compare(experiment: str | None, name: str | None) -> Result:
     store = open_store(create=False)
     entries = _versions(store, name) if name else _runs(store, experiment)
     alike: dict[tuple[str, str], list[Entry]] = {}
-    unscored = []
     for label, run in entries:
         if (metric := run.tags.get(HEADLINE, "")) in run.metrics:
             alike.setdefault((metric, run.tags[SCORED_ROWS]), []).append((label, run))
-        elif name:
-            unscored.append(label)
     groups = [
         {"metric": metric, "scored_rows": rows, "data": group[0][1].params.get("data", "")}
         | {"ranked": _ranked(group, metric)}
         for (metric, rows), group in alike.items()
     ]
-    return Result(tracking_uri=store.uri) + describe_groups(groups, unscored)
+    found = describe_history(name, _history(entries), groups) if name else describe_groups(groups)
+    return Result(tracking_uri=store.uri) + found
 
 
 def _runs(store: Store, experiment: str | None) -> list[Entry]:
@@ -44,8 +48,31 @@ def _versions(store: Store, name: str) -> list[Entry]:
         with suppress(MissingError):
             if version.run_id:
                 label = {"version": version.number, "aliases": ",".join(version.aliases)}
+                label |= {"gate": _gate(version.tags)}
                 entries.append((label, get_run(store, version.run_id)))
     return entries
+
+
+def _gate(tags: dict[str, str]) -> dict[str, Any]:
+    metric = tags.get("gate.metric", "rmse")
+    own, champion = (float(tags.get(f"gate.{whose}{metric}", "nan")) for whose in ("", "champion_"))
+    promoted = tags.get("gate.promoted", "").lower() == "true"
+    return {"promoted": promoted, "score": own, "champion_score": champion}
+
+
+def _history(entries: list[Entry]) -> list[dict[str, Any]]:
+    """Oldest first. Only the gate has scored a version and its champion on the same rows."""
+    differing = differing_keys([run.params for _, run in entries if "model" in run.params])
+    return [
+        label
+        | {
+            "made": f"{run.start_time:%Y-%m-%d %H:%M}",
+            "metric": run.tags.get(HEADLINE),
+            "score": run.metrics.get(run.tags.get(HEADLINE, "")),
+            "settings": {key: run.params.get(key) for key in differing},
+        }
+        for label, run in reversed(entries)
+    ]
 
 
 def _ranked(group: list[Entry], metric: str) -> list[dict[str, Any]]:

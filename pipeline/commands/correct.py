@@ -16,7 +16,7 @@ from pipeline.present.figures.plots import Plots
 from pipeline.present.findings.accuracy import against_truth
 from pipeline.present.findings.corrections import correction, on_trusted_rows
 from pipeline.present.next_commands import open_ui, predict_with
-from pipeline.present.plotting import plot_trusted
+from pipeline.present.plotting import plot_bias, plot_trusted
 from pipeline.present.result import Result
 from pipeline.present.text import count
 from pipeline.settings import Settings
@@ -31,23 +31,27 @@ def correct(uri: str, data: Path | str, settings: Settings, context: Context) ->
         check_name(settings.name)
     with context.timing("read"):
         old = open_model(uri)
-        plan = old.model.plan
+        plan = old.model.network_plan
         whole = old.read(data, settings)
         trusted = unseen_rows(whole, old.seen and old.seen.without_correction())
         exact = truth_table(truth_of(data, whole.target), old.model)
     with context.timing("correct"):
-        corrected = correct_on_reference(old.model, trusted.table)
+        corrected = correct_on_reference(old.model, trusted.table, settings)
         model, estimate = corrected.model, corrected.estimate
         assert estimate
-        seen = old.seen and old.seen.corrected_on(trusted.table, plan, np.arange(estimate.rows))
+        seen = old.seen and old.seen.corrected_on(
+            trusted.table, plan, np.arange(len(trusted.labels))
+        )
         truth = score_on_truth_table(model, exact) if exact else None
 
-    found = correction(estimate) + on_trusted_rows(estimate, trusted)
+    found = correction(estimate, model, "new") + on_trusted_rows(estimate, trusted, "new")
     if truth:
         found += against_truth(truth, count(len(truth.exact), "fresh row"), model, leads=True)
     tags = {"corrected_from": old.location.uri}
-    found += Result(model=model, params={"correction": "reference"}, tags=tags)
-    plots = Plots(target=plan["target"], predictions=plot_trusted(model, trusted, truth))
+    params = {"correction": "reference", "form": settings.form, "by": settings.by}
+    found += Result(model=model, params=params, tags=tags)
+    shown = plot_trusted(estimate, truth)
+    plots = Plots(target=plan["target"], predictions=shown, bias=plot_bias(estimate))
 
     store = open_store()
     with open_recording(store, old.heading("correct", settings), context) as recording:

@@ -8,7 +8,7 @@ from pipeline.commands.stored import log_rows, open_model
 from pipeline.evaluation.gate import Contender, overrules
 from pipeline.evaluation.monitoring import evaluate_model
 from pipeline.present.figures.plots import Plots
-from pipeline.present.findings.of_evaluation import describe_evaluation
+from pipeline.present.findings.of_evaluation import describe_evaluation, limits
 from pipeline.present.next_commands import correct_with
 from pipeline.present.plotting import plot_predictions
 from pipeline.present.result import Result
@@ -19,7 +19,12 @@ from pipeline.tracking.store import open_store
 
 
 def evaluate(
-    uri: str, data: Path | str, max_rmse: float | None, settings: Settings, context: Context
+    uri: str,
+    data: Path | str,
+    max_rmse: float | None,
+    min_coverage: float | None,
+    settings: Settings,
+    context: Context,
 ) -> Result:
     with context.timing("read"):
         stored = open_model(uri)
@@ -29,10 +34,11 @@ def evaluate(
         overruled = overrules(Contender(model, stored.seen), rows.whole, settings, trained_on=False)
         found = evaluate_model(model, rows, overruled, truth_of(data, rows.whole.target))
 
-    shown = plot_predictions("new rows", model, rows.labels, found.prediction, found.matrix)
+    shown = plot_predictions("new rows", model, found.matrix, rows.labels, found.uncorrected)
+    described = describe_evaluation(found, settings.by) + limits(found, max_rmse, min_coverage)
     with open_recording(open_store(), stored.heading("evaluate", settings), context) as recording:
         result = log_rows(recording, uri, rows) + Result(model_uri=stored.location.uri)
-        recording.log(result := result + describe_evaluation(found, max_rmse))
+        recording.log(result := result + described)
         recording.report(result, Plots(target=rows.whole.target, predictions=shown))
     advised = correct_with(uri, data, settings) if found.recommendation == "correct" else Result()
     return result + recording.closing + advised

@@ -21,6 +21,7 @@ def generate(
     noise = score(
         *(each[generating.TARGET].to_numpy() for each in (generated.data, generated.truth))
     )
+    biases = {"site_biases": generating.site_biases(generator)} if generator.site_bias else {}
     heading = Heading("generate", folder.absolute().name, experiment, "data")
     with open_recording(open_store(), heading, context) as recording:
         with context.timing("generate"):
@@ -30,10 +31,11 @@ def generate(
             facts={"Files": ", ".join(map(str, files))},
             params=vars(generator) | {"features": len(generating.input_names(generator))},
             metrics={"noise_rmse": noise.rmse, "noise_mean": noise.mean_residual},
-            files={"generator.json": vars(generator)},
+            files={"generator.json": vars(generator) | biases},
             rows={"read": 0, "used": generator.rows},
-            details={"files": files},
+            details={"files": files} | biases,
         )
         recording.log(result)
-    trusted = files[-1] if generator.noise_mean and generator.reference_rows else None
+    is_biased = generator.noise_mean or generator.gain != 1 or biases or generator.drift
+    trusted = files[-1] if is_biased and generator.reference_rows else None
     return result + recording.closing + run_generated(files[0], trusted)

@@ -11,6 +11,7 @@ from pipeline.commands.handoff import read_handoff
 from pipeline.commands.recording import Heading, Recording
 from pipeline.commands.stored import as_labelled
 from pipeline.errors import PipelineError
+from pipeline.evaluation.forms import column_to_vary_with
 from pipeline.fitting.prepared import Prepared, prepare
 from pipeline.fitting.training import untrained_model
 from pipeline.models import kind_of
@@ -149,4 +150,6 @@ def _read_reference(data: Any, task: Task) -> UnseenRows | None:
             f"{error} That option does not reach --reference: save the trusted rows as a plain "
             "table, or train without them and give the option to `pipeline correct`."
         ) from None
+    if settings.by:
+        column_to_vary_with(table, settings.by)
     return unseen_rows(as_labelled(table, source, task.prepared.table.weight, settings), task.seen)

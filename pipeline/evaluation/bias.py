@@ -1,60 +1,156 @@
-"""Correction by the mean residual or, for a log target, by the ratio of the sums."""
+"""The mean residual, taken in the right place: fits one form of correction to some rows."""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.serving.correction import Correction
+from pipeline.serving.correction import Correction, Uncertainty
+from pipeline.serving.encoding import Column
+
+# Which of `Correction.terms` each form fits, beside those of its column.
+FITTED_TERMS = {"offset": [0], "factor": [1], "line": [0, 1]}
+TINY = 1e-7
+MOST_SHRINKAGE = 20  # in rows: levels are never taken to be exactly alike
+CLEAR = 7  # n·log of the ratio of two mean squared errors; an offset of 3 standard errors has this
+
+
+class Residuals(NamedTuple):
+    """Labelled rows, and the uncorrected predictions for them."""
+
+    actual: np.ndarray
+    prediction: np.ndarray
+    weights: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Residuals":
+        return Residuals(*(each[rows] for each in self))
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    name: str  # offset, factor or line
+    by: Column | None = None  # a category whose levels differ, or a quantity that it drifts with
+    features: np.ndarray | None = None  # (row, feature): that column, encoded
+
+    @property
+    def has_levels(self) -> bool:
+        return self.by is not None and self.by["kind"] == "category"
+
+    def take(self, rows: np.ndarray) -> "Form":
+        return self if self.features is None else Form(self.name, self.by, self.features[rows])
 
 
 @dataclass(frozen=True)
 class Bias:
+    form: Form
     correction: Correction
-    standard_error: float  # of the factor or the offset; NaN from one row
-    left_out: np.ndarray  # each prediction, corrected by the other rows alone; NaN from one row
-    slope: float  # of the corrected residuals against the prediction; 0 unless it is clear
+    uncertainty: Uncertainty
+    is_measured: bool  # else the rows are too few to show the noise, and it is taken as 0
+    errors: np.ndarray  # each row's, as corrected by the other rows alone; NaN from too few
+    standard_errors: np.ndarray  # of those corrections
+
+    @property
+    def standard_error(self) -> float:
+        """Of the factor or else the offset, at the centre; NaN from too few rows."""
+        term = FITTED_TERMS[self.form.name][0]
+        variance = self.uncertainty.covariance[term][term]
+        return math.sqrt(variance) if self.is_measured else math.nan
 
 
-def estimate_bias(
-    actual: np.ndarray, prediction: np.ndarray, by_factor: bool, weights: np.ndarray | None = None
-) -> Bias:
-    rows = len(actual)
-    weights = np.ones(rows) if weights is None else weights / weights.mean()
-    if by_factor:
-        correction = Correction(factor=float(weights @ actual / (weights @ prediction)))
-    else:
-        correction = Correction(offset=float(weights @ (actual - prediction) / rows))
-    corrected = correction.apply(prediction)
-    residual = actual - corrected
-    standard_error = math.sqrt(np.sum((weights * residual) ** 2) / (rows - 1 or math.nan) / rows)
-    if by_factor:
-        standard_error /= float(weights @ prediction / rows)
-    left_out = actual - left_out_residual(residual, prediction, weights, by_factor, rows)
-    return Bias(correction, standard_error, left_out, _clear_slope(corrected, residual))
+def fit_bias(rows: Residuals, form: Form, non_negative: bool = False) -> Bias:
+    """Weighted least squares on the residuals, with levels shrunk toward their pooled mean.
 
-
-def left_out_residual(
-    residual: np.ndarray, prediction: np.ndarray, weights: np.ndarray, by_factor: bool, rows: int
-) -> np.ndarray:
-    """Each corrected residual, had its row been left out of the `rows` that gave the correction.
-
-    A row pulls the correction towards itself by its share. Those not given count as average ones.
+    A factor takes the variance to grow with the prediction, which makes it the ratio of the sums.
     """
-    pull = weights * prediction if by_factor else weights
-    total = pull.mean() * max(len(pull), rows)
-    return residual * total / np.where(pull < total, total - pull, np.nan)
+    actual, prediction, weights = rows
+    weights = weights * weights.sum() / (weights @ weights)  # they add up to the effective rows
+    relative = form.name == "factor"
+    features = np.empty((len(actual), 0)) if form.features is None else form.features
+    centre = float(np.average(prediction, weights=weights)) if form.name == "line" else 0.0
+    terms = Correction(by_is_relative=relative).terms(prediction, features, centre)
+    fitted = [*FITTED_TERMS[form.name], *range(2, terms.shape[1])]
+    size = np.abs(prediction) if relative and prediction.any() else np.ones(len(actual))
+    size = np.maximum(size / np.average(size, weights=weights), TINY)
+    regression = _Regression(terms[:, fitted], actual - prediction, weights / size)
+
+    ridge = np.zeros(len(fitted))
+    if form.has_levels:
+        ridge[-features.shape[1] :] = regression.shrinkage(features.shape[1])
+    coefficients, inverse, leverage = regression.solve(ridge)
+    residual = regression.y - regression.x @ coefficients
+    freedom = len(actual) - leverage.sum()
+    variance = weights @ residual**2 / weights.sum() * len(actual) / _or_nan(freedom, 1e-3)
+    assumed = np.nan_to_num(variance)
+
+    everything, covariance = np.zeros(terms.shape[1]), np.zeros((terms.shape[1],) * 2)
+    everything[fitted], covariance[np.ix_(fitted, fitted)] = coefficients, assumed * inverse
+    offset, slope, *by = everything.tolist()
+    # Few levels show their variance only roughly: this is about Student's t² over the normal's.
+    doubt = 1 + 2.5 / max(features.any(0).sum() - 1, 1)
+    new_level = float(doubt * assumed / ridge[-1]) if form.has_levels else 0.0
+    others = _or_nan(1 - leverage, TINY / 1e3)  # the share of a row's fit that other rows give
+    errors = residual / others
+    return Bias(
+        form,
+        Correction(1 + slope, offset - slope * centre, by, relative, non_negative),
+        Uncertainty(centre, covariance.tolist(), new_level),
+        bool(np.isfinite(variance)),
+        np.minimum(errors, actual) if non_negative else errors,
+        np.sqrt(assumed * leverage / others / regression.precision),
+    )
 
 
-def _clear_slope(prediction: np.ndarray, residual: np.ndarray) -> float:
-    """The slope, if it is beyond chance and explains enough of the error to matter."""
-    centred = prediction - prediction.mean()
-    spread, error, freedom = centred @ centred, residual @ residual, len(residual) - 2
-    if freedom < 2 or spread == 0 or error == 0:
-        return 0.0
-    slope = float(centred @ residual / spread)
-    explained = slope**2 * spread / error
-    # Student's t at about 1 in 200, two-sided: 2.8 for many rows and more for few.
-    threshold = 2.8 + 6 / freedom + 30 / freedom**2
-    beyond_chance = explained * freedom > threshold**2 * (1 - explained)
-    return slope if beyond_chance and explained > 0.05 and abs(slope) > 0.02 else 0.0
+def clearly_helps(errors: np.ndarray, old_errors: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether the squared error is lower beyond chance, and not at the cost of most rows."""
+    rows = weights.sum() ** 2 / (weights @ weights)
+    is_lower = weights @ errors**2 < weights @ old_errors**2 * math.exp(-CLEAR / rows)
+    return bool(is_lower) and not makes_most_worse(errors, old_errors, weights)
+
+
+def makes_most_worse(errors: np.ndarray, old_errors: np.ndarray, weights: np.ndarray) -> bool:
+    return bool(np.average(np.abs(errors) > np.abs(old_errors), weights=weights) > 0.5)
+
+
+class _Regression:
+    """Of y (row,) on x (row, term), where a row's variance is inverse to its precision."""
+
+    def __init__(self, x: np.ndarray, y: np.ndarray, precision: np.ndarray) -> None:
+        self.x, self.y, self.precision = x, y, precision
+        weighted = x * precision[:, None]
+        self.gram, self.moments = weighted.T @ x, weighted.T @ y
+
+    def solve(self, ridge: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The coefficients, their covariance under unit noise, and each row's leverage."""
+        gram = self.gram + np.diag(ridge)
+        scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))  # units differ widely
+        scales = np.outer(scale, scale)
+        inverse = np.linalg.pinv(gram / scales, 1e-12, hermitian=True) / scales
+        leverage = self.precision * (self.x @ inverse * self.x).sum(1)
+        return inverse @ self.moments, inverse, leverage.clip(0, 1)
+
+    def shrinkage(self, levels: int) -> float:
+        """The variance within levels (the last terms) over that among them, by moments."""
+        evidence = self.gram.diagonal()[-levels:]
+        total = evidence.sum() or 1
+        one_row = total / len(self.y)
+        ridge = np.zeros(len(self.gram))
+        apart, apart_terms = self._squares(ridge)
+        ridge[-levels:] = total / TINY
+        pooled, pooled_terms = self._squares(ridge)
+        if min(apart_terms - pooled_terms, len(self.y) - apart_terms) < 0.5:
+            return float(one_row)  # one level, or one row a level: take the two to be equal
+        within = apart / (len(self.y) - apart_terms)
+        excess = pooled - apart - (apart_terms - pooled_terms) * within
+        among = excess / (total - evidence @ evidence / total)
+        ratio = within / among if among > 0 else math.inf
+        return float(np.clip(ratio, total * TINY, one_row * MOST_SHRINKAGE))
+
+    def _squares(self, ridge: np.ndarray) -> tuple[float, float]:
+        """The weighted sum of squared residuals, and the effective number of terms."""
+        coefficients, _, leverage = self.solve(ridge)
+        return self.precision @ (self.y - self.x @ coefficients) ** 2, leverage.sum()
+
+
+def _or_nan(value: np.ndarray | float, least: float) -> np.ndarray:
+    return np.where(value > least, value, np.nan)

@@ -1,23 +1,32 @@
-"""Correcting a model's bias."""
+"""Correcting a model's bias, on the table's own labels or on trusted rows."""
 
+import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from pipeline.errors import PipelineError
-from pipeline.evaluation.bias import Bias, estimate_bias
-from pipeline.evaluation.scores import score
+from pipeline.evaluation.bias import Bias, Form, Residuals, clearly_helps, fit_bias
+from pipeline.evaluation.forms import candidates, choose_bias
+from pipeline.evaluation.scores import COVERAGE, score
 from pipeline.fitting.predicting import predict_rows, require_finite
-from pipeline.serving.encoding import encode
+from pipeline.serving.correction import Correction, Uncertainty
+from pipeline.serving.intervals import rows_needed
 from pipeline.serving.model import Model
+from pipeline.settings import Settings
+from pipeline.tables.split import sample
 from pipeline.tables.table import Table
 
 if TYPE_CHECKING:  # these import torch, which judging a stored model does without
     from pipeline.fitting.prepared import Prepared
     from pipeline.fitting.training import Trained
 
-NOTABLE_TREND = 0.1  # of the model's RMSE
+MOST_OWN_ROWS = 1_000_000
+NEGLIGIBLE = 0.1  # of the error on the training labels: exact rows show every ripple of a fit
+
+Objection = Literal["declined", "robust", "refitted", "unproven"]
 
 
 @dataclass(frozen=True)
@@ -25,12 +34,16 @@ class Estimate:
     """A correction, and what it does on the rows that gave it."""
 
     source: str  # out-of-fold, train or reference
-    rows: int
+    rows: Residuals
     bias: Bias
-    by_factor: bool
-    applied: bool
     rmse_before: float
-    rmse_after: float  # leave-one-out; NaN from one row
+    objection: Objection | None = None  # why it is not applied
+    interval_width: float = math.nan  # the mean on trusted rows
+
+    @property
+    def rmse_after(self) -> float:
+        """Leave-one-out; NaN from too few rows."""
+        return math.sqrt(np.average(self.bias.errors**2, weights=self.rows.weights))
 
 
 @dataclass(frozen=True)
@@ -42,62 +55,125 @@ class Corrected:
 def correct_on_labels(prepared: "Prepared", trained: "Trained") -> Corrected:
     """Remove the model's own bias against the table's labels. Trusted rows come after this."""
     settings, model = trained.resolved.given, trained.model
-    rows, prediction, source = trained.held_out, trained.held_out_prediction, "out-of-fold"
     if settings.correction == "train":
-        rows, source = prepared.split.rows, "train"
-        prediction = predict_rows(model, prepared.matrix, rows)
+        chosen, source = sample(prepared.split.rows, MOST_OWN_ROWS), "train"
+        prediction = predict_rows(model, prepared.matrix, chosen)
+    else:
+        some, source = sample(np.arange(len(trained.held_out)), MOST_OWN_ROWS), "out-of-fold"
+        chosen, prediction = trained.held_out[some], trained.held_out_prediction[some]
     require_finite(prediction, model.predict_encoded(prepared.matrix[prepared.sample]))
-    if len(rows) == 0:
+    if len(chosen) == 0:
         return Corrected(model, None)
-    # The mean residual would bring back the outliers that a robust loss ignored.
-    applied = source == "train" or (settings.correction != "none" and settings.loss == "mse")
-    estimate = _estimate(
-        model, prepared.target[rows], prediction, prepared.weights[rows], source, applied
+    rows = Residuals(prepared.target[chosen], prediction, prepared.weights[chosen])
+    bias = fit_bias(
+        rows, Form("factor" if model.is_multiplicative else "offset"), model.non_negative
     )
-    return Corrected(_applying(estimate, model), estimate)
+    objection = None if source == "train" else _objection(settings, model, rows, bias)
+    estimate = Estimate(source, rows, bias, score(*rows).rmse, objection)
+    correction = bias.correction
+    if objection == "refitted" and model.log_target:
+        correction = Correction(correction.factor / _typical_ratio(rows))
+    elif objection:
+        return Corrected(model, estimate)
+    return Corrected(model.corrected(correction, {"correction": source}), estimate)
 
 
-def correct_on_reference(model: Model, trusted: Table) -> Corrected:
-    """The new correction replaces any that the model has."""
-    actual = trusted.frame[trusted.target].to_numpy()
-    if model.log_target and actual.sum() <= 0:
+def correct_on_reference(model: Model, trusted: Table, settings: Settings) -> Corrected:
+    """The new correction replaces any that the model has, and the intervals are for these rows."""
+    matrix = model.encode(trusted.frame)
+    rows = residuals(model, trusted, matrix)
+    if model.log_target and rows.actual.sum() <= 0:
         raise PipelineError(
             "the model has a log target, and these labels do not add up to more than 0. Check them."
         )
-    prediction = model.predict_encoded(encode(model.plan, trusted.frame))
+    bias = find_bias(model, trusted, rows, settings.form, settings.by)
+    before = score(rows.actual, model.correct(rows.prediction, matrix), rows.weights).rmse
+    estimate = Estimate("reference", rows, bias, before)
+    facts = {
+        "correction": "reference",
+        "choice": [settings.form, settings.by],
+        "non_negative": bias.correction.non_negative,
+        "label_rmse": label_rmse(model),
+    }
+    if math.isfinite(after := estimate.rmse_after):
+        fitted = bias.correction.apply(rows.prediction, bias.form.features)
+        within = score(rows.actual, fitted, rows.weights).rmse
+        facts |= {"expected_rmse": after, "expected_rows": len(fitted)}
+        facts |= {"optimism": after / within if within else 1}
+    uncertainty = _calibrated(model, matrix, rows, bias)
+    model = model.corrected(bias.correction, facts, bias.form.by, uncertainty)
+    if model.intervals.supports(COVERAGE):
+        lower, upper = model.bounds(model.encode(trusted.frame), rows.prediction, COVERAGE)
+        estimate = replace(estimate, interval_width=np.average(upper - lower, weights=rows.weights))
+    return Corrected(model, estimate)
+
+
+def residuals(model: Model, table: Table, matrix: np.ndarray) -> Residuals:
+    prediction = model.predict_uncorrected(matrix)
     require_finite(prediction)
-    estimate = _estimate(
-        model, actual, model.uncorrected(prediction), trusted.weights, "reference", applied=True
-    )
-    estimate = replace(estimate, rmse_before=score(actual, prediction, trusted.weights).rmse)
-    return Corrected(_applying(estimate, model), estimate)
+    return Residuals(table.frame[table.target].to_numpy(), prediction, table.weights)
 
 
-def measure_bias(
-    model: Model, actual: np.ndarray, prediction: np.ndarray, weights: np.ndarray | None
+def find_bias(
+    model: Model, table: Table, rows: Residuals, form: str = "auto", by: str | None = None
 ) -> Bias:
-    """Exact labels show every trend, so one that is lost in the model's own error is none."""
-    bias = estimate_bias(actual, prediction, model.log_target, weights)
-    if abs(bias.slope) * prediction.std() < NOTABLE_TREND * model.facts.get("expected_rmse", 0):
-        return replace(bias, slope=0.0)
-    return bias
+    """One label below zero shows that the floor came from the bias of the training labels."""
+    non_negative = model.non_negative and bool(rows.actual.min() >= 0)
+    negligible = NEGLIGIBLE * (label_rmse(model) or 0)
+    return choose_bias(rows, candidates(model, table, form, by), non_negative, negligible)
 
 
-def _estimate(
-    model: Model,
-    actual: np.ndarray,
-    uncorrected: np.ndarray,
-    weights: np.ndarray,
-    source: str,
-    applied: bool,
-) -> Estimate:
-    bias = measure_bias(model, actual, uncorrected, weights)
-    before, after = (score(actual, each, weights).rmse for each in (uncorrected, bias.left_out))
-    return Estimate(source, len(actual), bias, model.log_target, applied, before, after)
+def label_rmse(model: Model) -> float | None:
+    """The error that it was announced with on labels like those that it was trained on."""
+    return model.facts.get("label_rmse", model.facts.get("expected_rmse"))
 
 
-def _applying(estimate: Estimate, model: Model) -> Model:
-    if not estimate.applied:
-        return model
-    facts = {**model.facts, "correction": estimate.source}
-    return replace(model, correction=estimate.bias.correction, facts=facts)
+def left_out_errors(
+    model: Model, table: Table, errors: np.ndarray, corrected: np.ndarray, rows: int
+) -> np.ndarray:
+    """The errors on those of the table's rows that corrected the model, had each been left out.
+
+    Where the table has only some of those `rows`, each is raised as they all were on average.
+    """
+    if corrected.sum() < rows:
+        return errors[corrected] * model.facts.get("optimism", rows / (rows - 1))
+    table = replace(table, frame=table.frame[corrected])
+    found = residuals(model, table, model.encode(table.frame))
+    choice = model.facts.get("choice", ["factor" if model.log_target else "offset"])
+    return find_bias(model, table, found, *choice).errors
+
+
+def _objection(settings: Settings, model: Model, rows: Residuals, bias: Bias) -> Objection | None:
+    if settings.correction == "none":
+        return "declined"
+    if settings.loss in ("mae", "huber"):  # the mean would bring back the outliers that it ignored
+        return "robust"
+    if settings.time:  # the members that erred never saw these rows, and those that serve have
+        return "refitted"
+    if model.log_target or clearly_helps(bias.errors, rows.actual - rows.prediction, rows.weights):
+        return None
+    return "unproven"
+
+
+def _typical_ratio(rows: Residuals) -> float:
+    """The part of a log target's factor that training on the rows removes: their geometric mean."""
+    return float(np.exp(np.average(np.log(rows.actual / rows.prediction), weights=rows.weights)))
+
+
+def _calibrated(model: Model, matrix: np.ndarray, rows: Residuals, bias: Bias) -> Uncertainty:
+    """With the scale at which the labels' intervals hold the trusted rows, each left out."""
+    known = bias.uncertainty
+    count, measured = len(rows.actual), np.isfinite(bias.errors + bias.standard_errors)
+    few_rows = math.sqrt(1 + 1 / count)  # the error of a mean of so many labels
+    if not model.intervals.supports(COVERAGE) or not measured.any():
+        return replace(known, interval_scale=few_rows)
+    below, above = model.intervals.bounds(model.split(matrix)[0], rows.prediction, COVERAGE)
+    reach = np.where(bias.errors < 0, below, above) * bias.correction.gain(bias.form.features)
+    doubt = NormalDist().inv_cdf((1 + COVERAGE) / 2) * bias.standard_errors
+    needed = np.sqrt(np.maximum(bias.errors**2 - doubt**2, 0)) / np.where(reach > 0, reach, np.inf)
+    needed, weights = needed[measured], rows.weights[measured]
+    if len(needed) < rows_needed(COVERAGE):  # too few to show that they are less noisy
+        return replace(known, interval_scale=float(max(needed.max(), few_rows)))
+    order = needed.argsort()
+    held = weights[order].cumsum() / (weights.sum() + weights.mean())  # a new row makes one more
+    return replace(known, interval_scale=float(np.interp(COVERAGE, held, needed[order])))

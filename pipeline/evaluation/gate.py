@@ -1,14 +1,14 @@
 """Whether a new model should replace the champion."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from pipeline.errors import PipelineError
-from pipeline.evaluation.bias import left_out_residual
 from pipeline.evaluation.comparison import CLEAR, Comparison, compare
+from pipeline.evaluation.correcting import left_out_errors
 from pipeline.fitting.predicting import predict_rows
 from pipeline.serving.encoding import encode
 from pipeline.serving.model import Model
@@ -195,18 +195,12 @@ def _honest_errors(contender: Contender, table: Table, settings: Settings) -> np
     """NaN on the rows that it has seen. Those that corrected it count as leave-one-out."""
     model, seen = contender.model, contender.seen
     assert seen is not None
-    own = _read_by(model, table, settings)
+    own = replace(_read_by(model, table, settings), weight=table.weight)
     actual, matrix = own.frame[own.target].to_numpy(), encode(model.plan, own.frame)
     prediction = np.full(len(actual), np.nan)
     untrained = ~seen.mask(own, "trained")
     prediction[untrained] = predict_rows(model, matrix, np.flatnonzero(untrained))
     errors = actual - prediction
     if (corrected := seen.mask(own, "corrected") & untrained).any():
-        errors[corrected] = left_out_residual(
-            errors[corrected],
-            prediction[corrected],
-            table.weights[corrected],
-            model.log_target,
-            seen.count("corrected"),
-        )
+        errors[corrected] = left_out_errors(model, own, errors, corrected, seen.count("corrected"))
     return errors

@@ -1,26 +1,45 @@
 """Whether a model still holds on new rows, and what to do if it does not."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from pipeline.evaluation.bias import Bias
-from pipeline.evaluation.correcting import measure_bias
+from pipeline.evaluation.bias import Form, Residuals, clearly_helps, makes_most_worse
+from pipeline.evaluation.correcting import find_bias, label_rmse, residuals
 from pipeline.evaluation.drift import Drift, find_drift
-from pipeline.evaluation.scores import Coverage, Score, measure_coverage, score
+from pipeline.evaluation.scores import COVERAGE, Coverage, Score, measure_coverage, score
+from pipeline.evaluation.segments import Outcomes, outcomes_of
 from pipeline.evaluation.truth import TruthScore, score_against_truth
-from pipeline.fitting.predicting import require_finite
-from pipeline.serving.encoding import encode, features
+from pipeline.serving.encoding import features
 from pipeline.serving.model import Model
 from pipeline.settings import Generator
 from pipeline.tables.generator import input_names, true_values
+from pipeline.tables.split import sample
+from pipeline.tables.table import Table
 from pipeline.tables.unseen import UnseenRows
 
-WORSE = 1.2  # times the RMSE that the model had when it was made
-SIGNIFICANT = 3  # standard errors
+# A fault must be this large, and beyond chance.
+WORSE = 1.2  # times the RMSE that the model was announced with
+LOW_COVERAGE, LOW_TRUSTED_COVERAGE = 0.85, 0.8  # a few trusted rows set a width only roughly
+WRONG_TOTAL = 0.1  # share of the labels' sum
+SIGNIFICANT = 2.6  # standard errors
+WORTHWHILE = 0.97  # times the RMSE, after a correction
+MOST_TRIAL_ROWS = 100_000
+
+Fault = Literal["error", "coverage", "total"]
 Recommendation = Literal["keep", "check", "correct", "retrain"]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What `pipeline correct` would do to these rows, each left out in turn."""
+
+    form: Form
+    rmse: float
+    helps: bool
+    harms_most: bool  # although the RMSE falls
 
 
 @dataclass(frozen=True)
@@ -28,14 +47,16 @@ class Evaluation:
     model: Model
     rows: UnseenRows
     matrix: np.ndarray  # (row, feature), encoded
-    prediction: np.ndarray
+    uncorrected: np.ndarray
+    outcomes: Outcomes
     own: Score
-    bias: Bias
-    corrected_rmse: float  # leave-one-out
-    expected_rmse: float | None
     coverage: Coverage | None
-    drift: list[Drift]
+    total: float | None  # the predictions' sum over the labels', where none is negative
+    faults: list[Fault]
+    trial: Trial
+    overruled: bool  # the labels have the bias that the model's correction removes
     recommendation: Recommendation
+    drift: list[Drift]
     truth: TruthScore | None  # for generated data whose labels are noisy
 
 
@@ -43,40 +64,85 @@ def evaluate_model(
     model: Model, rows: UnseenRows, overruled: bool, generator: Generator | None
 ) -> Evaluation:
     """Labels that trusted rows have `overruled` may show a change of shape, but not a bias."""
-    matrix, actual = encode(model.plan, rows.table.frame), rows.labels
-    prediction = model.predict_encoded(matrix)
-    require_finite(prediction)
-    weights = rows.table.weights
-    own = score(actual, prediction, weights)
-    bias = measure_bias(model, actual, prediction, weights)
-    corrected_rmse = score(actual, bias.left_out, weights).rmse
-    expected = model.facts.get("expected_rmse")
+    table, matrix = rows.table, model.encode(rows.table.frame)
+    labelled = actual, uncorrected, weights = residuals(model, table, matrix)
+    outcomes = outcomes_of(model, matrix, *labelled)
+    own = score(actual, actual - outcomes.errors, weights)
+    coverage = measure_coverage(model, matrix, uncorrected, actual, weights)
+    mean = float(np.average(actual, weights=weights))
+    total = 1 - own.mean_residual / mean if actual.min() >= 0 and mean else None
+    faults = _faults(model, own, coverage, total, weights)
+    trial = _try_correcting(model, table, labelled, outcomes.errors, own)
 
-    # An RMSE from few rows is itself uncertain.
-    tolerated = (expected or math.inf) * max(WORSE, 1 + SIGNIFICANT / math.sqrt(2 * len(actual)))
-    size = abs(bias.correction.factor - 1 if model.log_target else bias.correction.offset)
-    biased = size > SIGNIFICANT * bias.standard_error and corrected_rmse < 0.97 * own.rmse
-    recommendation: Recommendation = "check" if overruled else "correct" if biased else "keep"
-    if (corrected_rmse if biased else own.rmse) > tolerated:
-        recommendation = "retrain"
-    coverage = measure_coverage(model, matrix, prediction, actual, weights)
-    drift = find_drift(model.facts["profile"], matrix, features(model.plan))
+    if model.facts["correction"] == "reference" and trial.helps:
+        overruled |= trial.rmse > WORTHWHILE * score(*labelled).rmse  # it would only undo the last
+    announced = label_rmse(model) if overruled else model.facts.get("expected_rmse")
+    is_mended = trial.rmse <= _tolerated(model, announced, weights)
+    recommendation: Recommendation = "retrain" if faults else "keep"
+    if overruled:
+        recommendation = "check" if is_mended or math.isnan(trial.rmse) else "retrain"
+    elif rows.left_out and math.isclose(own.rmse, announced or 0, rel_tol=1e-4):
+        recommendation = "check" if faults else "keep"  # its own test rows: nothing has changed
+    elif trial.helps:
+        recommendation = "correct" if is_mended else "retrain"
+
     truth = None
     if generator:
-        exact = true_values(generator, rows.table.frame[input_names(generator)].to_numpy())
+        exact = true_values(generator, table.frame[input_names(generator)].to_numpy())
         if not np.allclose(exact, actual):
             truth = score_against_truth(model, matrix, exact, rows.hashes)
-    return Evaluation(
-        model,
-        rows,
-        matrix,
-        prediction,
-        own,
-        bias,
-        corrected_rmse,
-        expected,
-        coverage,
-        drift,
-        recommendation,
-        truth,
-    )
+    measures = outcomes, own, coverage, total, faults, trial, overruled, recommendation
+    return Evaluation(model, rows, matrix, uncorrected, *measures, _drift(model, matrix), truth)
+
+
+def time_columns(model: Model) -> set[str]:
+    """New rows are later rows, so these always move."""
+    return {
+        column["name"]
+        for column in model.plan["columns"]
+        if column["kind"] == "date" or model.facts["split"] == f'by --time "{column["name"]}"'
+    }
+
+
+def _faults(
+    model: Model, own: Score, coverage: Coverage | None, total: float | None, weights: np.ndarray
+) -> list[Fault]:
+    chance = SIGNIFICANT / math.sqrt(_effective_rows(weights))
+    low = LOW_TRUSTED_COVERAGE if model.uncertainty else LOW_COVERAGE
+    lowest = min(low, COVERAGE - chance * math.sqrt(COVERAGE * (1 - COVERAGE)))
+    is_off = abs(own.mean_residual) > chance * own.rmse
+    found: dict[Fault, bool] = {
+        "error": own.rmse > _tolerated(model, model.facts.get("expected_rmse"), weights),
+        "coverage": coverage is not None and coverage.share < lowest,
+        "total": total is not None and abs(total - 1) > WRONG_TOTAL and is_off,
+    }
+    return [fault for fault in found if found[fault]]
+
+
+def _tolerated(model: Model, announced: float | None, weights: np.ndarray) -> float:
+    """An RMSE from few rows is itself uncertain: today's, and that which was announced."""
+    variance = (1 / _effective_rows(weights) + 1 / model.facts.get("expected_rows", math.inf)) / 2
+    return (announced or math.inf) * max(WORSE, math.exp(SIGNIFICANT * math.sqrt(variance)))
+
+
+def _effective_rows(weights: np.ndarray) -> float:
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def _try_correcting(
+    model: Model, table: Table, rows: Residuals, errors: np.ndarray, own: Score
+) -> Trial:
+    some = sample(np.arange(len(errors)), MOST_TRIAL_ROWS)
+    rows, errors = rows.take(some), errors[some]
+    bias = find_bias(model, replace(table, frame=table.frame.iloc[some]), rows)
+    rmse = math.sqrt(np.average(bias.errors**2, weights=rows.weights))
+    compared = bias.errors, errors, rows.weights
+    lower = rmse < WORTHWHILE * own.rmse
+    helps, harms_most = clearly_helps(*compared), makes_most_worse(*compared)
+    return Trial(bias.form, rmse, lower and helps, lower and harms_most)
+
+
+def _drift(model: Model, matrix: np.ndarray) -> list[Drift]:
+    found = find_drift(model.facts["profile"], matrix, features(model.network_plan))
+    moving = time_columns(model)
+    return [each for each in found if each.column not in moving]

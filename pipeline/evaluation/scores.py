@@ -37,13 +37,13 @@ def score(actual: np.ndarray, prediction: np.ndarray, weights: np.ndarray | None
 def measure_coverage(
     model: Model,
     matrix: np.ndarray,
-    prediction: np.ndarray,
+    uncorrected: np.ndarray,
     actual: np.ndarray,
     weights: np.ndarray,
 ) -> Coverage | None:
     if not model.intervals.supports(COVERAGE):
         return None
-    lower, upper = model.bounds(matrix, prediction, COVERAGE)
+    lower, upper = model.bounds(matrix, uncorrected, COVERAGE)
     held = (lower <= actual) & (actual <= upper)
     return Coverage(*(float(np.average(each, weights=weights)) for each in (held, upper - lower)))
 

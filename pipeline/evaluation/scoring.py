@@ -25,6 +25,7 @@ class Scored:
     model: Model  # which now knows its score and its inputs, to be compared with new rows later
     kind: Literal["test", "val", "train"]  # the best rows that the split has
     rows: np.ndarray
+    uncorrected_prediction: np.ndarray
     prediction: np.ndarray
     own: Score
     uncorrected: Score
@@ -42,19 +43,18 @@ def score_model(prepared: Prepared, trained: Trained, model: Model) -> Scored:
     kind: Literal["test", "val", "train"]
     if len(split.test) or validation is None:
         kind, rows = ("test", split.test) if len(split.test) else ("train", split.rows)
-        prediction = predict_rows(model, matrix, rows)
+        before = predict_rows(trained.model, matrix, rows)
     else:
-        kind, rows, prediction = "val", trained.held_out, out_of_fold
+        kind, rows, before = "val", trained.held_out, trained.held_out_prediction
+    prediction = model.correction.apply(before)
     require_finite(prediction)
     actual, weights, coverage = target[rows], weights[rows], None
     if kind == "test":
         few = slice(None, None, len(rows) // MOST_SCORED_ROWS + 1)
         coverage = measure_coverage(
-            model, matrix[rows[few]], prediction[few], actual[few], weights[few]
+            model, matrix[rows[few]], before[few], actual[few], weights[few]
         )
-    own, uncorrected = (
-        score(actual, each, weights) for each in (prediction, model.uncorrected(prediction))
-    )
+    own, uncorrected = (score(actual, each, weights) for each in (prediction, before))
     settings = trained.resolved.given
     mean = _refitted(prepared, kind, rows, _mean_of)
     against_mean = compare(
@@ -70,7 +70,7 @@ def score_model(prepared: Prepared, trained: Trained, model: Model) -> Scored:
     }
     facts |= {} if kind == "train" else {"expected_rmse": own.rmse}
     model = with_its_inputs(replace(model, facts=model.facts | facts), prepared, trained)
-    return Scored(model, kind, rows, prediction, own, uncorrected, validation, coverage)
+    return Scored(model, kind, rows, before, prediction, own, uncorrected, validation, coverage)
 
 
 def with_its_inputs(model: Model, prepared: Prepared, trained: Trained) -> Model:

@@ -18,6 +18,7 @@ from pipeline.tables.table import Table
 class TruthScore:
     hashes: np.ndarray  # (row,)
     exact: np.ndarray
+    uncorrected_prediction: np.ndarray
     prediction: np.ndarray
     corrected: Score
     uncorrected: Score
@@ -26,9 +27,9 @@ class TruthScore:
 def score_against_truth(
     model: Model, matrix: np.ndarray, exact: np.ndarray, hashes: np.ndarray
 ) -> TruthScore:
-    prediction = model.predict_encoded(matrix)
-    before = score(exact, model.correction.undo(prediction))
-    return TruthScore(hashes, exact, prediction, score(exact, prediction), before)
+    before = model.predict_uncorrected(matrix)
+    after = model.correct(before, matrix)
+    return TruthScore(hashes, exact, before, after, score(exact, after), score(exact, before))
 
 
 def score_on_truth_table(model: Model, table: Table) -> TruthScore:

@@ -23,10 +23,13 @@ TAIL = 3
 def typical_rows(model: Model, count: int) -> np.ndarray:
     """The encoded (row, feature) matrix of a Latin hypercube: each column at even quantiles."""
     rng = np.random.default_rng(0)
-    columns = model.plan["columns"]
-    entries = entries_by_column(model.facts["profile"], features(model.plan))
+    columns = model.network_plan["columns"]
+    entries = entries_by_column(model.facts["profile"], features(model.network_plan))
     shares = {column["name"]: (rng.permutation(count) + 0.5) / count for column in columns}
     cells = {(name := each["name"]): _cells(each, entries[name], shares[name]) for each in columns}
+    for by in model.plan["columns"][len(columns) :]:  # the correction's, which may have no profile
+        if cells.get(by["name"], [None])[0] is None:
+            cells[by["name"]] = np.resize(np.array(by.get("levels", [None]), object), count)
     matrix = model.encode(pd.DataFrame(cells))
     for place, feature in enumerate(features(model.plan)):
         if feature.part == VALUE:

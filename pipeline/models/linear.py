@@ -55,9 +55,14 @@ class Linear(Kind):
         if target.log_link:  # the scale then multiplies the mean, not the sum
             terms = [{name: w / target.scale for name, w in each.items()} for each in terms]
             at_zero = at_zero / target.scale + np.log(target.scale)
+        if target.log or target.log_link:
+            at_zero += np.log(correction.factor)
+        else:
+            terms = [{name: w * correction.factor for name, w in each.items()} for each in terms]
+            at_zero = at_zero * correction.factor
         return Coefficients(
             {name: w for n in prepared.in_table_order for name, w in terms[n].items()},
-            float(at_zero + correction.offset + np.log(correction.factor)),
+            float(at_zero + correction.offset),
         )
 
 

@@ -1,19 +1,28 @@
 """Chooses what the figures show: samples of the rows, and the course of the search and training."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pipeline.engine.curves import average
-from pipeline.evaluation.correcting import measure_bias
+from pipeline.evaluation.bias import Form, Residuals, fit_bias
+from pipeline.evaluation.correcting import Estimate
 from pipeline.evaluation.truth import TruthScore
-from pipeline.present.figures.plots import Curves, LineFit, Plots, Predictions, SearchPlot, TrialRow
-from pipeline.serving.encoding import encode
+from pipeline.present.figures.plots import (
+    BiasPlot,
+    Curves,
+    LineFit,
+    Plots,
+    Predictions,
+    SearchPlot,
+    TrialRow,
+)
 from pipeline.serving.model import Model
+from pipeline.serving.quantities import DAY
 from pipeline.tables.generator import input_names, true_values
 from pipeline.tables.split import sample
-from pipeline.tables.unseen import UnseenRows
 
 if TYPE_CHECKING:  # these import torch, which `evaluate` does without
     from pipeline.engine.job import Outcome
@@ -33,20 +42,22 @@ OBJECTIVES = {
 
 def plot_fit(fit: "Fit", label: str) -> Plots:
     prepared, scored = fit.task.prepared, fit.scored
-    if fit.task.reference:
-        predictions = plot_trusted(fit.model, fit.task.reference, fit.truth)
+    trusted = fit.trusted and fit.trusted.estimate
+    if trusted:
+        predictions = plot_trusted(trusted, fit.truth)
     else:
         few = sample(np.arange(len(scored.rows)), MOST_POINTS)
-        rows, prediction = scored.rows[few], scored.prediction[few]
-        matrix = prepared.matrix[rows] if scored.kind == "test" else None
-        predictions = plot_predictions(
-            ROWS[scored.kind], scored.model, prepared.target[rows], prediction, matrix
-        )
+        rows, uncorrected = scored.rows[few], scored.uncorrected_prediction[few]
+        labelled = prepared.matrix[rows], prepared.target[rows], uncorrected
+        predictions = plot_predictions(ROWS[scored.kind], scored.model, *labelled)
+        if scored.kind != "test":  # these rows calibrated the intervals
+            predictions = replace(predictions, lower=None, upper=None)
     return Plots(
         target=prepared.table.target,
         search=plot_search(fit.tuned),
         curves=[loss_curves(label, fit.trained.outcomes, fit.trained.validated)],
         predictions=predictions,
+        bias=trusted and plot_bias(trusted),
         line_fit=_line_fit(fit),
     )
 
@@ -77,32 +88,59 @@ def loss_curves(label: str, outcomes: "list[Outcome]", validated: "list[Outcome]
 
 
 def plot_predictions(
-    rows: str, model: Model, actual: np.ndarray, prediction: np.ndarray, matrix: np.ndarray | None
+    rows: str, model: Model, matrix: np.ndarray, actual: np.ndarray, uncorrected: np.ndarray
 ) -> Predictions:
-    """With the rows' `matrix`, intervals are shown too."""
     few = sample(np.arange(len(actual)), MOST_POINTS)
+    uncorrected, matrix = uncorrected[few], matrix[few]
     lower = upper = None
-    if matrix is not None and model.intervals.supports(0.9):
-        lower, upper = model.bounds(matrix[few], prediction[few], 0.9)
-    prediction = prediction[few]
-    return Predictions(rows, actual[few], model.uncorrected(prediction), prediction, lower, upper)
+    if model.intervals.supports(0.9):
+        lower, upper = model.bounds(matrix, uncorrected, 0.9)
+    corrected = model.correct(uncorrected, matrix)
+    return Predictions(rows, actual[few], uncorrected, corrected, lower, upper)
 
 
-def plot_trusted(model: Model, trusted: UnseenRows, truth: TruthScore | None) -> Predictions:
+def plot_trusted(estimate: Estimate, truth: TruthScore | None) -> Predictions:
     """A corrected model is shown against the truth if that is known, else its trusted rows."""
+    (actual, before, _), bias, rows = estimate.rows, estimate.bias, "rows that corrected it"
+    after = bias.correction.apply(before, bias.form.features)
     if truth:
-        return plot_predictions(
-            "rows, against the truth", model, truth.exact, truth.prediction, None
-        )
-    prediction = model.predict(trusted.table.frame)
-    return plot_predictions("trusted rows", model, trusted.labels, prediction, None)
+        actual, before, after = truth.exact, truth.uncorrected_prediction, truth.prediction
+        rows = "rows, against the truth"
+    few = sample(np.arange(len(actual)), MOST_POINTS)
+    return Predictions(rows, actual[few], before[few], after[few], None, None)
+
+
+def plot_bias(estimate: Estimate) -> BiasPlot:
+    """Along the correction's column, at a typical prediction; without one, along the prediction."""
+    (actual, prediction, _), bias = estimate.rows, estimate.bias
+    by, features, correction = bias.form.by, bias.form.features, bias.correction
+    few, levels = sample(np.arange(len(actual)), MOST_POINTS), by.get("levels", []) if by else []
+    if features is None:
+        x = prediction
+        places = at = np.linspace(x.min(), x.max(), GRID_POINTS)
+        grid = np.empty((GRID_POINTS, 0))
+    else:
+        x = features.argmax(1) if levels else features[:, 0].astype(float)
+        places = np.arange(len(levels)) if levels else np.linspace(x.min(), x.max(), GRID_POINTS)
+        grid = np.eye(len(levels)) if levels else places[:, None]
+        at = np.full(len(places), prediction.mean())
+        few = few[features[few].any(1)] if levels else few
+    too_high = at - correction.apply(at, grid)
+    standard_error = bias.uncertainty.standard_error(correction, at, grid)
+    residual = actual - correction.apply(prediction, features)
+    x, y = x[few], np.interp(x[few], places, too_high) - residual[few]
+    if by and by["kind"] == "number":
+        x, places = x + by["median"], places + by["median"]
+    elif by and by["kind"] == "date":
+        x, places = ((days * DAY + by["median"]).astype("datetime64[us]") for days in (x, places))
+    return BiasPlot(by and by["name"], levels, places, at, too_high, standard_error, x, y)
 
 
 def _line_fit(fit: "Fit") -> LineFit | None:
     """The fit by epoch, for a table with one numeric input."""
     task, model = fit.task, fit.model
-    prepared, (feature, *others) = task.prepared, task.prepared.features
-    if others or not feature.numeric:
+    prepared, (feature, *others) = fit.shipped.prepared, fit.shipped.prepared.features
+    if others or not feature.numeric or model.correction.by:
         return None
     rows = sample(prepared.split.rows, MOST_POINTS)
     matrix, labels = prepared.matrix[rows], prepared.target[rows]
@@ -114,18 +152,17 @@ def _line_fit(fit: "Fit") -> LineFit | None:
     trusted, judges = None, (matrix, labels)
     if task.reference:
         few = sample(np.arange(len(task.reference.labels)), MOST_POINTS)
-        judges = (
-            encode(model.plan, task.reference.table.frame.iloc[few]),
-            task.reference.labels[few],
-        )
+        judges = model.encode(task.reference.table.frame.iloc[few]), task.reference.labels[few]
         trusted = raw(judges[0]), judges[1]
     models = fit.models_by_epoch()
     fits = np.array([each.predict_encoded(grid) for each in models.values()])
     corrected = None
-    if model.facts["correction"] != "none":
-        at_judges = (np.interp(judges[0][:, 0], grid[:, 0], each) for each in fits)
-        corrections = [measure_bias(model, judges[1], each, None).correction for each in at_judges]
-        corrected = np.array([own.apply(each) for own, each in zip(corrections, fits, strict=True)])
+    if fit.estimate and model.facts["correction"] != "none":
+        corrected, form = np.empty_like(fits), Form(fit.estimate.bias.form.name)
+        for snapshot, each in enumerate(fits):  # as it would have been corrected then
+            at_judges = np.interp(judges[0][:, 0], grid[:, 0], each)
+            judged = Residuals(judges[1], at_judges, np.ones(len(at_judges)))
+            corrected[snapshot] = fit_bias(judged, form).correction.apply(each)
         corrected[-1] = model.predict_encoded(grid)
     truth = None
     if task.truth and input_names(task.truth) == [feature.column]:

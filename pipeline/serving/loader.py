@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from .correction import Correction
+from .correction import Correction, Uncertainty
 from .intervals import Intervals
 from .model import Model
 from .runtimes import StoredNetwork, load_pt2
@@ -33,9 +33,10 @@ def read_model(data: Path) -> Model:
         correction = Correction(float(buffer("factor")), float(buffer("offset")))
     else:
         correction = Correction(**stored["correction"])
-    network = StoredNetwork(pt2, onnx, correction)
+    network = StoredNetwork(pt2, onnx, len(correction.by))
     intervals = Intervals.read(stored["intervals"], stored["facts"]["target_transform"] == "log")
-    return Model(stored["plan"], network, intervals, stored["facts"], correction)
+    uncertainty = Uncertainty(**stored["uncertainty"]) if stored.get("uncertainty") else None
+    return Model(stored["plan"], network, intervals, stored["facts"], correction, uncertainty)
 
 
 @dataclass(frozen=True)

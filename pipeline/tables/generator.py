@@ -18,9 +18,10 @@ from pipeline.tables.limits import require_memory
 
 TARGET = "y"
 MANIFEST = "generated.json"
-FORMAT = 1
+FORMAT = 2
 FRIEDMAN_FEATURES = 5
 FRESH_ROWS = 2000
+FIRST_DAY = np.datetime64("2024-01-01")
 
 
 @dataclass(frozen=True)
@@ -29,30 +30,43 @@ class Generated:
 
     data: pd.DataFrame
     truth: pd.DataFrame  # the same inputs, with exact labels
-    reference: pd.DataFrame  # other inputs, with exact labels
+    reference: pd.DataFrame  # other inputs, with labels that have no bias
 
 
 def generate(generator: Generator) -> Generated:
     count = len(input_names(generator))
+    for bias, column in (("site_bias", "sites"), ("drift", "days")):
+        if getattr(generator, bias) and getattr(generator, column) < 2:
+            raise PipelineError(f"{option(bias)} needs {option(column)} of 2 or more. Add that.")
     require_memory(
-        24 * (generator.rows + generator.reference_rows) * (count + 2),
+        24 * (generator.rows + generator.reference_rows) * (count + 4),
         "generating these rows",
         "Lower --rows or --features.",
     )
     inputs, noise, reference = np.random.default_rng(generator.seed).spawn(3)
     unit = _unit_inputs(generator.sampling, generator.rows, count, inputs)
-    truth = _labelled(generator, unit)
-    labels = truth[TARGET] + _noise(generator, unit[:, 0], noise)
+    truth = _labelled(generator, unit, inputs)
+    labels = _misread(generator, truth) + _noise(generator, unit[:, 0], noise)
     if not np.isfinite(labels).all():
         raise PipelineError("the labels overflow. Lower --coefficients or --feature-scales.")
-    trusted = _unit_inputs("spread", generator.reference_rows, count, reference)
-    return Generated(truth.assign(**{TARGET: labels}), truth, _labelled(generator, trusted))
+    unit = _unit_inputs("spread", generator.reference_rows, count, reference)
+    trusted = _labelled(generator, unit, reference)
+    trusted[TARGET] += generator.reference_noise * reference.standard_normal(len(trusted))
+    return Generated(truth.assign(**{TARGET: labels}), truth, trusted)
 
 
 def fresh_truth(generator: Generator) -> pd.DataFrame:
     """Exact rows that are in none of the generated tables."""
     rng = np.random.default_rng([generator.seed, FRESH_ROWS])
-    return _labelled(generator, rng.random((FRESH_ROWS, len(input_names(generator)))))
+    return _labelled(generator, rng.random((FRESH_ROWS, len(input_names(generator)))), rng)
+
+
+def site_biases(generator: Generator) -> dict[str, float]:
+    """By name. They have a mean of 0, and the deviation that was asked for."""
+    drawn = np.random.default_rng([generator.seed, generator.sites]).normal(size=generator.sites)
+    if generator.sites > 1:
+        drawn = (drawn - drawn.mean()) / drawn.std()
+    return {f"site {n}": generator.site_bias * each for n, each in enumerate(drawn.tolist(), 1)}
 
 
 def input_names(generator: Generator) -> list[str]:
@@ -102,10 +116,27 @@ def _unit_inputs(sampling: str, rows: int, count: int, rng: np.random.Generator)
     return np.column_stack([steps, *(rng.permutation(steps) for _ in range(count - 1))])
 
 
-def _labelled(generator: Generator, unit: np.ndarray) -> pd.DataFrame:
+def _labelled(generator: Generator, unit: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+    """With exact labels, on which the site and the date have no effect."""
     x = unit * _per_feature(generator, "feature_scales")
     frame = pd.DataFrame(x, columns=input_names(generator))
+    if generator.sites:
+        frame["site"] = np.array(list(site_biases(generator)), object)[
+            rng.permutation(len(x)) % generator.sites
+        ]
+    if generator.days:
+        frame["date"] = FIRST_DAY + rng.integers(generator.days, size=len(x))
     return frame.assign(**{TARGET: true_values(generator, x)})
+
+
+def _misread(generator: Generator, truth: pd.DataFrame) -> pd.Series:
+    """The labels with each bias but the constant one, which is the mean of the noise."""
+    labels = generator.gain * truth[TARGET]
+    if generator.site_bias:
+        labels += truth["site"].map(site_biases(generator))
+    if generator.drift:
+        labels += generator.drift * (truth["date"] - FIRST_DAY).dt.days / (generator.days - 1)
+    return labels
 
 
 def _noise(generator: Generator, along: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -138,7 +169,8 @@ def write_generated(generator: Generator, generated: Generated, folder: Path) ->
     for name, frame in tables.items():
         with (folder / f"{name}.csv").open("wb") as file:
             file.write(",".join(frame.columns).encode() + b"\n")
-            csv.write_csv(pa.table(frame), file, csv.WriteOptions(include_header=False))
+            table = pa.table(frame.astype({"date": "date32[pyarrow]"}) if generator.days else frame)
+            csv.write_csv(table, file, csv.WriteOptions(include_header=False))
     files = [folder / f"{name}.csv" for name in tables]
     manifest: dict[str, Any] = {"format": FORMAT, "generator": asdict(generator)}
     manifest["files"] = [_file_digest(path) for path in files]

@@ -9,6 +9,7 @@ import io
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from pipeline.serving.correction import Correction
 from pipeline.serving.encoding import features
 from pipeline.serving.loader import ONNX, PT2
 from pipeline.serving.model import Model
-from pipeline.serving.runtimes import StoredNetwork, TorchNetwork, load_pt2
+from pipeline.serving.runtimes import StoredNetwork, TorchNetwork, load_uncorrected
 from pipeline.tracking.onnx_export import convert_program, trace_module, was_traced
 from pipeline.tracking.quiet import quietly
 
@@ -64,7 +65,7 @@ def can_travel(model: Model) -> bool:
 def warm_up() -> None:
     """Pay for the imports that a first export needs."""
     with _exporting():
-        module = nn.Linear(2, 1)
+        module = _Corrected(nn.Linear(2, 1), 0, Correction())
         _archive(_export(module, 2))
         trace_module(module, np.zeros((EXAMPLE_ROWS, 2), np.float32))
 
@@ -76,16 +77,28 @@ def _exporting() -> Iterator[None]:
 
 
 class _Corrected(nn.Module):
-    """A network whose `old` correction, if it makes one, is replaced by a `new` one."""
+    """A network and its correction, which can be switched off to make room for another."""
 
-    def __init__(self, network: nn.Module, old: Correction, new: Correction) -> None:
+    corrects: Tensor
+    by: Tensor
+
+    def __init__(self, network: nn.Module, spare_inputs: int, correction: Correction) -> None:
         super().__init__()
-        self.network, self.old, self.new = network, old, new
+        self.network, self.spare_inputs, self.correction = network, spare_inputs, correction
+        self.register_buffer("corrects", torch.tensor([True]))
+        self.register_buffer("by", torch.tensor(correction.by, dtype=torch.float64))
 
     def forward(self, matrix: Tensor) -> Tensor:
+        correction, features = self.correction, None
+        if count := len(correction.by):
+            matrix, features = matrix[:, :-count], matrix[:, -count:].double()
+            correction = replace(correction, by=self.by)  # type: ignore[arg-type]
+        if self.spare_inputs:
+            matrix = nn.functional.pad(matrix, (0, self.spare_inputs))
         # A call would run a loaded graph's hook, whose check of the shape cannot be traced.
         predicted = self.network.forward(matrix).flatten()
-        return self.new.apply(self.old.undo(predicted))[:, None]
+        corrected = correction.apply(predicted, features)
+        return torch.where(self.corrects, corrected[:, None], predicted[:, None])
 
     def train(self, mode: bool = True) -> "_Corrected":
         """Stay in evaluation mode. Exporters call this, and a loaded graph would raise."""
@@ -97,11 +110,11 @@ class _Corrected(nn.Module):
 def _corrected(model: Model) -> nn.Module:
     network = model.network
     if isinstance(network, StoredNetwork):
-        module, old = load_pt2(network.pt2), network.correction
+        module, spare_inputs = load_uncorrected(network.pt2), network.spare_inputs
     else:
         assert isinstance(network, TorchNetwork)
-        module, old = _standalone(network.module), Correction()
-    return _Corrected(module, old, model.correction).eval().requires_grad_(False)
+        module, spare_inputs = _standalone(network.module), 0
+    return _Corrected(module, spare_inputs, model.correction).eval().requires_grad_(False)
 
 
 def _standalone(module: nn.Module) -> nn.Module:
@@ -130,7 +143,8 @@ def _made_up_rows(model: Model, module: nn.Module) -> np.ndarray:
     numeric = np.array([feature.numeric for feature in inputs])
     choices = [feature.codes or 2 for feature in inputs]
     rng, shape = np.random.default_rng(0), (TRIAL_ROWS, len(numeric))
-    numbers = scaler["shift"].numpy() + scaler["scale"].numpy() * rng.normal(size=shape)
+    shift, scale = (np.resize(scaler[name].numpy(), len(numeric)) for name in ("shift", "scale"))
+    numbers = shift + scale * rng.normal(size=shape)  # any number will do for the correction's
     return np.where(numeric, numbers, rng.integers(choices, size=shape)).astype(np.float32)
 
 

@@ -16,7 +16,7 @@ from google.protobuf.message import Message
 from torch import nn
 from torch.export import ExportedProgram
 
-from pipeline.serving.runtimes import INPUT, OUTPUT, OnnxNetwork, TorchNetwork
+from pipeline.serving.runtimes import INPUT, OUTPUT, UNCORRECTED, OnnxNetwork, TorchNetwork
 
 OPSET = 18
 FLOAT32 = onnx.TensorProto.FLOAT
@@ -86,15 +86,23 @@ def _checked(
     try:
         proto = export()
         _drop_notes(proto)
+        _add_uncorrected_output(proto.graph)
         proto.producer_name = producer
         graph = proto.SerializeToString()
-        served, trained = OnnxNetwork(graph), TorchNetwork(module)
+        served, trained = OnnxNetwork(graph, OUTPUT), TorchNetwork(module)
         atol = TOLERANCE * np.nanstd(trained(rows))
         for batch in (rows, rows[:1]):  # neither is of the size that was traced
             np.testing.assert_allclose(served(batch), trained(batch), ROUNDING, atol)
     except Exception:  # the exporters and ONNX Runtime have no base class for their errors
         return None
     return graph
+
+
+def _add_uncorrected_output(graph: onnx.GraphProto) -> None:
+    """The module ends in `where(corrects, corrected, uncorrected)`."""
+    switch = next(node for node in reversed(graph.node) if node.op_type == "Where")
+    graph.node.append(onnx.helper.make_node("Identity", [switch.input[2]], [UNCORRECTED]))
+    graph.output.append(onnx.helper.make_value_info(UNCORRECTED, graph.output[0].type))
 
 
 def _drop_notes(message: Message) -> None:

@@ -47,6 +47,7 @@ def save_model(model: Model, folder: Path, exported: Path | None = None) -> None
         "intervals": asdict(model.intervals),
         "facts": model.facts,
         "correction": asdict(model.correction),
+        "uncertainty": model.uncertainty and asdict(model.uncertainty),
     }
     (data / DESCRIPTION).write_text(json.dumps(stored))
     _write_requirements(folder, "onnxruntime" if (data / ONNX).exists() else "torch")

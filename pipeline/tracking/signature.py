@@ -16,7 +16,7 @@ def build_signature(plan: Plan) -> "ModelSignature":
     from mlflow.models import ModelSignature
     from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
 
-    names = [column["name"] for column in plan["columns"]]
+    names = list(dict.fromkeys(column["name"] for column in plan["columns"]))
     as_text = {column["name"] for column in plan["columns"] if _must_stay_text(plan, column)}
     # Every narrower type refuses something that the encoder reads: whole numbers for fractions,
     # gaps, or pandas categories.

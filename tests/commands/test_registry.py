@@ -139,7 +139,8 @@ def test_variants_that_would_read_standard_input_twice_are_refused(cli, client, 
 def test_a_table_that_holds_the_trusted_rows_may_judge(cli, train):
     old, recent = line(100), line(300, seed=1, offset=1)
     train(old, "--name", "line", *POOR)
-    cli("correct", "models:/line@champion", save(recent[:20], "trusted.csv"), "--name", "line")
+    trusted = save(recent[:20], "trusted.csv")
+    cli("correct", "models:/line@champion", trusted, "--name", "line", "--form=offset")
     retrained = train(recent, "--name", "line")
     assert (retrained["promoted"], retrained["champion_version"]) == (True, 3)
 
@@ -179,7 +180,10 @@ def test_a_float32_file_and_its_export_have_the_same_rows(cli, client):
     ("variants", "outcome"),
     [
         ('loss = ["mse", "huber"]', 'The best variant is "loss=huber", with a validation MAE'),
-        ('reference = "trusted.csv"\nepochs = [1, 40]', '"epochs=40", with a trusted-row RMSE'),
+        (
+            'reference = "trusted.csv"\nform = "offset"\nepochs = [1, 40]',
+            '"epochs=40", with a trusted-row RMSE',
+        ),
         ('[variants.a]\n[variants.b]\nreference = "trusted.csv"', "no one set of rows"),
         ('target = ["x", "y"]', "no one set of rows"),
     ],
@@ -205,12 +209,6 @@ def test_correct_leaves_out_seen_rows_and_one_row_is_enough(cli, train):
     assert mlflow.pyfunc.load_model(new["model_uri"]).predict(middle) == pytest.approx([12])
     assert mlflow.pyfunc.load_model(old).predict(middle) == pytest.approx([2], abs=0.05)
     assert "fitted on all 101 rows" in cli("evaluate", new["model_uri"], mixed).err
-
-
-def test_correct_says_that_an_offset_cannot_fix_a_trend(cli, train):
-    fresh = line(30, seed=1)
-    done = cli("correct", train(line())["model_uri"], save(fresh.assign(y=2 * fresh.y), "new.csv"))
-    assert "an offset cannot fix that" in done.out
 
 
 def test_evaluate_tells_holding_from_bias_from_change(cli, train):

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pipeline.evaluation.bias import estimate_bias
 from pipeline.evaluation.correcting import correct_on_reference
+from pipeline.serving.correction import Correction
 from pipeline.settings import Generator, Settings
 from pipeline.tables.generator import generate
 from pipeline.tables.reading.reader import read_for_model
@@ -16,16 +16,7 @@ UNCONVERGED = {**QUICK, "lr": 0.01, "epochs": 3, "scale_target": False, "initial
 
 
 def on_reference(model, frame):
-    return correct_on_reference(model, read_for_model(frame, model.plan, Settings()))
-
-
-def test_the_estimate_matches_a_hand_calculation():
-    bias = estimate_bias(np.array([2.0, 4, 9]), np.array([1.0, 2, 3]), by_factor=False)
-    assert (bias.correction.offset, bias.standard_error) == pytest.approx((3, (7 / 3) ** 0.5))
-    assert list(bias.left_out) == [5, 5.5, 4.5]
-    ratio = estimate_bias(np.array([2.0, 4, 9]), np.array([1.0, 2, 3]), by_factor=True)
-    assert (ratio.correction.factor, ratio.correction.offset) == (2.5, 0)
-    assert list(ratio.left_out) == pytest.approx([2.6, 5.5, 6])
+    return correct_on_reference(model, read_for_model(frame, model.plan, Settings()), Settings())
 
 
 @pytest.mark.parametrize("mode", [None, "out-of-fold", "train"])
@@ -50,15 +41,25 @@ def test_a_bias_in_the_labels_takes_trusted_rows_and_a_new_correction_replaces_t
     right = on_reference(wrong, line(1, seed=2, noise=0)).model
     np.testing.assert_allclose(right.predict(GRID), TRUTH, atol=0.03)
     np.testing.assert_allclose(own.predict(GRID), TRUTH + 4, atol=0.03)
-    moved = right.predict(GRID, 0.9) - own.predict(GRID, 0.9)
-    np.testing.assert_allclose(moved, right.correction.offset - own.correction.offset, atol=1e-6)
 
 
-def test_a_trend_in_the_residuals_is_found_only_where_there_is_one():
-    model, fresh = fit(line(2000), **QUICK).model, line(50, seed=1)
-    assert on_reference(model, fresh).estimate.bias.slope == 0
-    steeper = fresh.assign(y=1.5 * fresh["y"])
-    assert on_reference(model, steeper).estimate.bias.slope == pytest.approx(0.5, abs=0.1)
+def test_an_offset_that_is_noise_is_shown_and_not_applied():
+    x = np.append(np.random.default_rng(0).uniform(0, 50, 500), [1500, 4000, 17_000])
+    found = fit(pd.DataFrame({"x": x, "y": 3 * x + 7}), test_fraction=0, epochs=10)
+    assert found.estimate.objection == "unproven" and found.estimate.bias.correction.offset != 0
+    assert found.model.correction == Correction()
+    assert fit(line(300), **QUICK, correction="train").model.correction.offset != 0
+
+
+@pytest.mark.parametrize("transform", ["none", "log"])
+def test_the_error_of_a_forecast_does_not_correct_a_model_that_has_seen_those_rows(transform):
+    rng, day = np.random.default_rng(0), np.arange(2000.0)
+    noisy = (10 + 10 * (day > 1600)) * np.exp(rng.normal(0, 0.3, 2000))
+    frame = pd.DataFrame({"day": day, "x": rng.random(2000), "y": noisy})
+    found = fit(frame, **QUICK, time="day", target_transform=transform)
+    shown, applied = found.estimate.bias.correction, found.model.correction
+    assert shown.apply(np.array([10.0])) > 18 and applied.offset == 0
+    assert applied.factor == pytest.approx(np.exp(0.3**2 / 2) if transform == "log" else 1, 0.015)
 
 
 def test_a_log_target_is_undone_with_the_factor_that_theory_gives():
@@ -76,5 +77,5 @@ def test_huber_with_defaults_recovers_the_line_under_one_sided_outliers(model):
     data = generate(Generator(rows=1000, outliers=0.1, outlier_size=10)).data
     robust = fit(data, model=model, loss="huber")
     assert np.abs(robust.model.predict(GRID) - TRUTH).mean() < 0.05
-    assert robust.estimate.bias.correction.offset > 0.7 and not robust.estimate.applied
+    assert robust.estimate.bias.correction.offset > 0.7 and robust.estimate.objection
     assert (fit(data, **QUICK).model.predict(GRID) - TRUTH).mean() > 0.7

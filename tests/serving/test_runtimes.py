@@ -58,11 +58,6 @@ def requirements(folder="model"):
     return {pin.partition("==")[0] for pin in Path(folder, "requirements.txt").read_text().split()}
 
 
-def test_a_correction_is_undone():
-    correction = Correction(factor=2, offset=3)
-    assert correction.apply(np.array([5.0])) == 13 and correction.undo(np.array([13.0])) == 5
-
-
 @pytest.mark.parametrize(
     "given",
     [{}, {"model": "mlp", "target_transform": "log"}, QUICK],
@@ -110,6 +105,30 @@ def test_a_loaded_model_takes_a_new_correction_in_place_of_its_old_one():
     expected = model.network(matrix) * LARGE.factor + LARGE.offset
     for predicted in (again.predict(ROWS)[:, None], *from_the_files("again", matrix)):
         np.testing.assert_allclose(predicted, expected[:, None], rtol=0, atol=1e-3)
+
+
+def test_the_files_hold_a_correction_by_level_and_its_floor_and_give_both_up_for_the_next():
+    model = fit(houses(), **QUICK).model
+    own = model.predict_uncorrected(model.encode(ROWS))
+    side = next(each for each in model.plan["columns"] if each["name"] == "side")
+    by_side = Correction(offset=-400, by=[0, 100, 0], non_negative=True)
+    assert side["levels"][1] == "north"
+    expected = np.maximum(own - 400 + 100 * (ROWS["side"] == "north"), 0).to_numpy()
+    first = saved(model.corrected(by_side, {}, side))
+    relative = Correction(by=[0, 0.5, 0], by_is_relative=True)
+    second = saved(first.corrected(relative, {}, side), "second")
+    third = saved(second.corrected(Correction(offset=1), {}), "third")
+    assert 0 < (expected == 0).sum() < len(ROWS)
+    for name, loaded, right in (
+        ("model", first, expected),
+        ("second", second, own * np.where(ROWS["side"] == "north", 1.5, 1)),
+        ("third", third, own + 1),
+    ):
+        for predicted in (
+            loaded.predict(ROWS)[:, None],
+            *from_the_files(name, loaded.encode(ROWS)),
+        ):
+            np.testing.assert_allclose(predicted, right[:, None], atol=1e-3)
 
 
 def test_a_users_network_is_served_by_onnx_runtime_and_leaves_no_path(capfd):

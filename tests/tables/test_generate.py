@@ -5,7 +5,13 @@ import pytest
 
 from pipeline.errors import PipelineError
 from pipeline.settings import Generator
-from pipeline.tables.generator import check_folder, generate, generator_of, write_generated
+from pipeline.tables.generator import (
+    check_folder,
+    generate,
+    generator_of,
+    site_biases,
+    write_generated,
+)
 
 
 def noise(**given):
@@ -70,3 +76,19 @@ def test_an_edited_file_loses_its_truth_and_is_never_written_over():
     assert generator_of(data) is None
     with pytest.raises(PipelineError, match="not as generate wrote it"):
         check_folder(data.parent)
+
+
+def test_each_bias_is_in_the_labels_and_in_neither_the_truth_nor_the_trusted_rows():
+    biases = {"gain": 1.5, "sites": 4, "site_bias": 3, "days": 11, "drift": 5, "noise_mean": 2}
+    generator = Generator(rows=200, noise_scale=0, **biases)
+    made, by_site = generate(generator), site_biases(generator)
+    assert np.std(list(by_site.values())) == pytest.approx(3)
+    truth = 2 * made.data["x"] + 1
+    drift = (made.data["date"].dt.day - 1) / 2
+    np.testing.assert_allclose(
+        made.data["y"], 1.5 * truth + 2 + made.data["site"].map(by_site) + drift
+    )
+    for frame in (made.truth, made.reference):
+        np.testing.assert_allclose(frame["y"], 2 * frame["x"] + 1)
+    with pytest.raises(PipelineError, match="--drift needs --days"):
+        generate(Generator(drift=1))

@@ -45,6 +45,20 @@ class Predictions:
 
 
 @dataclass(frozen=True)
+class BiasPlot:
+    """By how much the uncorrected model reads too high, at some places and on some rows."""
+
+    by: str | None  # the column that the places are values of; else they are predictions
+    levels: list[str]  # of a category, whose places are their numbers
+    places: np.ndarray  # (place,): numbers or dates, ascending
+    prediction: np.ndarray  # (place,), uncorrected
+    too_high: np.ndarray
+    standard_error: np.ndarray
+    x: np.ndarray  # (row,): a sample of the rows' places
+    y: np.ndarray
+
+
+@dataclass(frozen=True)
 class LineFit:
     """The course of training, for a table with one input."""
 
@@ -67,4 +81,5 @@ class Plots:
     search: SearchPlot | None = None
     curves: list[Curves] = field(default_factory=list)
     predictions: Predictions | None = None
+    bias: BiasPlot | None = None
     line_fit: LineFit | None = None

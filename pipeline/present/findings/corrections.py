@@ -1,46 +1,64 @@
-"""The bias that was found, and what correcting it does."""
+"""The bias that was found, what correcting it does, and where more rows would help."""
 
 import math
 
+import numpy as np
+
+from pipeline.evaluation.bias import Form
 from pipeline.evaluation.correcting import Estimate
+from pipeline.evaluation.scores import COVERAGE
+from pipeline.present.figures.plots import BiasPlot
 from pipeline.present.findings.accuracy import headline
+from pipeline.present.plotting import plot_bias
 from pipeline.present.result import Result
-from pipeline.present.text import count, number, sentence
+from pipeline.present.text import count, listing, number, sentence, shorten
+from pipeline.serving.model import Model
+from pipeline.tables.names import quoted
 from pipeline.tables.unseen import UnseenRows
 
-OF_TRUSTED_ROWS = (
-    "Trusted rows overrule the training labels, so the correction removes a bias in those labels, "
-    "or a drift since. It is only as right as the trusted rows are."
+OF_GIVEN_ROWS = (
+    "These rows overrule the training labels, so the correction removes a bias in those labels, or "
+    "a change since. It is only as right as these rows are."
 )
 OF_OWN_LABELS = (
     "This is the model's own bias against these labels. A bias in the labels themselves cannot be "
     "seen from them: that takes trusted rows."
 )
+OBJECTIONS = {
+    "declined": "--correction is none",
+    "robust": "it would bring the outliers back",
+    "refitted": "the model has since been trained on these rows",
+    "unproven": "these rows do not show that it helps",
+}
+EVEN = 1.05  # ratio of standard errors
+FORMS = {"offset": "an offset", "factor": "a factor", "line": "a line in the prediction"}
 
 
-def correction(estimate: Estimate, loss: str = "mse") -> Result:
-    bias, form = estimate.bias, "factor" if estimate.by_factor else "offset"
-    said = _in_words(estimate, loss)
-    meaning = OF_TRUSTED_ROWS if estimate.source == "reference" else OF_OWN_LABELS
-    return Result(
-        metrics={
-            f"correction_{form}": getattr(bias.correction, form),
-            "correction_standard_error": bias.standard_error,
-            "correction_rmse_before": estimate.rmse_before,
-            "correction_rmse_after": estimate.rmse_after,
-        },
-        tags={"correction_applied": str(estimate.applied).lower()},
-        facts={"Correction": said},
-        sections={"Correction": [sentence(said), meaning]},
-        notes=residual_trend(bias.slope, estimate.by_factor) if estimate.applied else [],
+def correction(estimate: Estimate, model: Model, kind: str = "trusted") -> Result:
+    """`kind` is what to call rows that were given for the purpose: trusted, or merely new."""
+    kind = {"train": "training", "reference": kind}.get(estimate.source, estimate.source)
+    rows = count(len(estimate.rows.actual), f"{kind} row")
+    said = _effect(estimate, rows)
+    meaning = OF_GIVEN_ROWS if estimate.source == "reference" else OF_OWN_LABELS
+    found = _numbers(estimate) + Result(
+        facts={"Correction": said}, sections={"Correction": [sentence(said), meaning]}
     )
+    if estimate.source != "reference":
+        return found
+    course = plot_bias(estimate)
+    subject = "Labels" if kind == "trusted" else "Uncorrected predictions"
+    facts = {
+        "Bias": f"{subject} {_bias_in_words(estimate.bias.form, course)}",
+        "More rows": _more_rows(estimate, course, model),
+    }
+    return _intervals(estimate, rows) + found + Result(facts=facts)
 
 
-def on_trusted_rows(estimate: Estimate, trusted: UnseenRows) -> Result:
+def on_trusted_rows(estimate: Estimate, trusted: UnseenRows, kind: str = "trusted") -> Result:
     """Labels that were declared biased cannot judge the corrected model, so these lead."""
-    rows, before = count(estimate.rows, "trusted row"), number(estimate.rmse_before)
+    rows, before = count(len(trusted.labels), f"{kind} row"), number(estimate.rmse_before)
     verdict = (
-        f"Corrected on {rows}, where the error was {before}. Measuring it now takes two."
+        f"Corrected on {rows}, where the error was {before}. Measuring it now takes more rows."
         if math.isnan(estimate.rmse_after)
         else f"RMSE {number(estimate.rmse_after)} on {rows} (leave-one-out), "
         f"against {before} before the correction."
@@ -49,31 +67,110 @@ def on_trusted_rows(estimate: Estimate, trusted: UnseenRows) -> Result:
     return headline("trusted_rmse", trusted.hashes, trusted.table.target) + found
 
 
-def residual_trend(slope: float, by_factor: bool) -> list[str]:
-    if not slope:
-        return []
-    return [
-        f"The residuals trend with the prediction (slope {number(slope, 2)}), and "
-        f"{'a factor' if by_factor else 'an offset'} cannot fix that. Retrain, on fresh rows "
-        "or for longer."
-    ]
-
-
-def _in_words(estimate: Estimate, loss: str) -> str:
-    bias = estimate.bias
-    size = (
-        f"a factor of {number(bias.correction.factor)}"
-        if estimate.by_factor
-        else f"an offset of {number(bias.correction.offset)}"
+def form_in_words(form: Form) -> str:
+    if form.by is None:
+        return FORMS[form.name]
+    what = f"{FORMS['line']}, and an offset" if form.name == "line" else FORMS[form.name]
+    return (
+        f"{what} {'for each' if form.has_levels else 'that drifts with'} {quoted(form.by['name'])}"
     )
-    if math.isfinite(bias.standard_error):
-        size += f" ± {number(bias.standard_error, 2)}"
-    kind = {"train": "training", "reference": "trusted"}.get(estimate.source, estimate.source)
-    rows = count(estimate.rows, f"{kind} row")
-    if not estimate.applied:
-        why = "--correction is none" if loss == "mse" else "it would bring the outliers back"
-        return f"{size} on {rows}, not applied: {why}"
+
+
+def _numbers(estimate: Estimate) -> Result:
+    bias, form = estimate.bias, estimate.bias.form
+    sizes = ("offset", "factor") if form.name == "line" else (form.name,)
+    chosen = {"form": form.name} | ({"by": form.by["name"]} if form.by else {})
+    return Result(
+        metrics={f"correction_{name}": getattr(bias.correction, name) for name in sizes}
+        | {
+            "correction_standard_error": bias.standard_error,
+            "correction_rmse_before": estimate.rmse_before,
+            "correction_rmse_after": estimate.rmse_after,
+            "trusted_interval_width": estimate.interval_width,
+        },
+        tags={f"correction_{name}": value for name, value in chosen.items()}
+        | {"correction_applied": str(not estimate.objection).lower()},
+        details={"correction": chosen},
+    )
+
+
+def _intervals(estimate: Estimate, rows: str) -> Result:
+    if math.isnan(estimate.interval_width):
+        return Result()
+    said = (
+        f"{COVERAGE:.0%} intervals are scaled to the {rows}, allow for the correction's own "
+        f"uncertainty, and are {number(estimate.interval_width, 3)} wide on average"
+    )
+    return Result(facts={"Intervals": said}, sections={"Intervals": [sentence(said)]})
+
+
+def _effect(estimate: Estimate, rows: str) -> str:
+    bias, form = estimate.bias, estimate.bias.form
+    size = form_in_words(form)
+    if form.name != "line" and not form.by:
+        size += f" of {_measured(getattr(bias.correction, form.name), bias.standard_error)}"
+    if estimate.objection:
+        return f"{size} on {rows}, not applied: {OBJECTIONS[estimate.objection]}"
     if math.isnan(estimate.rmse_after):
         return f"{size}, from {rows}, which cannot also measure it"
     before, after = number(estimate.rmse_before), number(estimate.rmse_after)
     return f"{size}, from {rows}; their RMSE goes from {before} to {after} (leave-one-out)"
+
+
+def _bias_in_words(form: Form, course: BiasPlot) -> str:
+    """At the two places where it differs most."""
+    too_high, standard_error, unit = course.too_high, course.standard_error, ""
+    if form.name == "factor":
+        with np.errstate(divide="ignore", invalid="ignore"):
+            right = course.prediction - too_high
+            too_high = 100 * too_high / right
+            standard_error = 100 * np.abs(standard_error * course.prediction) / right**2
+        unit = "%"
+
+    def reading(at: int) -> str:
+        size = _measured(abs(too_high[at]), standard_error[at], unit)
+        return f"{size} too {'high' if too_high[at] > 0 else 'low'}"
+
+    if form.name != "line" and (form.by is None or len(too_high) == 1):
+        return f"read {reading(int(np.abs(course.prediction).argmax()))}."
+    first, second = (int(too_high.argmax()), int(too_high.argmin())) if course.levels else (0, -1)
+    return (
+        f"{_place(form, course, first)} read {reading(first)}, "
+        f"and {_place(form, course, second)} {reading(second)}."
+    )
+
+
+def _more_rows(estimate: Estimate, course: BiasPlot, model: Model) -> str:
+    """A variance falls as one over the rows, so halving a deviation takes three times more."""
+    form, errors = estimate.bias.form, np.nan_to_num(course.standard_error)
+    halving = f"{3 * len(estimate.rows.actual):,} more rows like these would halve the uncertainty"
+    inputs = {column["name"]: column for column in model.network_plan["columns"]}
+    known = inputs[course.by].get("levels", []) if course.by in inputs else []
+    if absent := [shorten(each or "missing", 30) for each in known if each not in course.levels]:
+        return (
+            f"{halving}. They would help most at {listing(absent)}: a level with no row gets the "
+            "pooled correction, and a wider interval."
+        )
+    if errors.max() <= EVEN * errors.min():
+        return f"{halving}. They would help as much in one place as in another."
+    return f"{halving}. They would help most {_place(form, course, int(errors.argmax()))}."
+
+
+def _place(form: Form, course: BiasPlot, at: int) -> str:
+    if form.by is None:
+        return f"near {number(course.places[at], 3)}"
+    if form.by["kind"] == "date":
+        return f"around {np.datetime_as_string(course.places[at], 'D')}"
+    value = shorten(course.levels[at], 30) if course.levels else number(course.places[at], 3)
+    if value and form.by["reading"]["type"] == "text":
+        return f"at {value}"
+    return f"where {quoted(form.by['name'])} is {value or 'missing'}"
+
+
+def _measured(value: float, standard_error: float, unit: str = "") -> str:
+    """Both to the second digit of the standard error, unless that is lost in rounding."""
+    if not 1e-5 * abs(value) < standard_error < math.inf:
+        return number(value) + unit
+    places = 1 - math.floor(math.log10(standard_error))
+    both = (f"{round(each, places) + 0:,.{max(places, 0)}f}" for each in (value, standard_error))
+    return " ± ".join(each.replace("-", "−") + unit for each in both)

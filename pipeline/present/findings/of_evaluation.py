@@ -1,14 +1,18 @@
 """All that is said of a stored model on new rows."""
 
+import math
+
 from pipeline.evaluation.monitoring import Evaluation
+from pipeline.evaluation.scores import COVERAGE
 from pipeline.present.findings.accuracy import against_truth, headline, intervals, score_metrics
-from pipeline.present.findings.corrections import residual_trend
+from pipeline.present.findings.corrections import form_in_words
+from pipeline.present.findings.of_segments import by_column, worst
 from pipeline.present.result import Result
 from pipeline.present.text import count, listing, number
 
 
-def describe_evaluation(found: Evaluation, max_rmse: float | None) -> Result:
-    model, rows = found.model, count(len(found.prediction), "new row")
+def describe_evaluation(found: Evaluation, by: str | None) -> Result:
+    model, rows = found.model, count(len(found.matrix), "new row")
     return (
         headline(
             f"eval_{model.facts.get('metric', 'rmse')}", found.rows.hashes, model.plan["target"]
@@ -17,31 +21,37 @@ def describe_evaluation(found: Evaluation, max_rmse: float | None) -> Result:
         + intervals("eval", model, found.coverage, rows)
         + (against_truth(found.truth, rows, model, leads=False) if found.truth else Result())
         + recommendation(found, rows)
+        + segments(found, by)
         + drift(found)
-        + limit(found, max_rmse)
     )
 
 
 def recommendation(found: Evaluation, rows: str) -> Result:
-    then = (
-        f", against {number(found.expected_rmse)} when it was made" if found.expected_rmse else ""
-    )
-    corrected = number(found.corrected_rmse)
-    helps = found.corrected_rmse < found.own.rmse
-    too_little = f"would bring that only to {corrected}" if helps else "would not help"
-    advice = {
-        "keep": "The model holds.",
-        "check": "These are labels that its trusted rows overruled, so they cannot judge its bias. "
-        f"Apart from that, the RMSE is {corrected}. Evaluate on trusted rows.",
-        "correct": f"It is biased: `pipeline correct` would bring that to {corrected}.",
-        "retrain": f"A correction {too_little}: retrain on recent rows.",
-    }[found.recommendation]
+    expected = None if found.overruled else found.model.facts.get("expected_rmse")
+    then = f", against {number(expected)} when it was made" if expected else ""
+    said = [f"RMSE {number(found.own.rmse)} on {rows}{then}."]
+    if found.coverage and "coverage" in found.faults and not found.overruled:
+        said.append(f"Its {COVERAGE:.0%} intervals cover only {found.coverage.share:.0%}.")
+    if "total" in found.faults and not found.overruled:
+        said.append(f"Its predictions add up to {found.total:.0%} of the labels' total.")
+    measured = {"eval_rmse_if_corrected": found.trial.rmse, "eval_total_ratio": found.total}
     return Result(
-        verdict=f"RMSE {number(found.own.rmse)} on {rows}{then}. {advice}",
-        metrics=score_metrics("eval", found.own) | {"eval_rmse_if_corrected": found.corrected_rmse},
+        verdict=" ".join([*said, _advice(found)]),
+        metrics=score_metrics("eval", found.own)
+        | {name: math.nan if value is None else value for name, value in measured.items()},
         tags={"recommendation": found.recommendation},
-        details={"recommendation": found.recommendation},
-        notes=residual_trend(found.bias.slope, found.model.log_target),
+        details={"recommendation": found.recommendation, "faults": found.faults},
+    )
+
+
+def segments(found: Evaluation, by: str | None) -> Result:
+    table = found.rows.table
+    if by:
+        return by_column(table.frame[table.column(by)], found.outcomes)
+    if found.overruled:
+        return Result()
+    return worst(
+        table.frame, [each["name"] for each in found.model.plan["columns"]], found.outcomes
     )
 
 
@@ -55,21 +65,52 @@ def drift(found: Evaluation) -> Result:
         if each.outside
     ]
     entries = [vars(each) for each in found.drift]
-    holds = drifted and found.recommendation == "keep"
     return Result(
         metrics={"drifted_inputs": len(drifted)},
         facts={
             "Drifted": listing(drifted) or "no input",
             "Out of range": listing(outside) or "no input",
         },
-        notes=["Inputs have drifted. The error holds so far; plan to retrain."] if holds else [],
         details={"drift": entries},
         files={"drift.json": entries},
     )
 
 
-def limit(found: Evaluation, max_rmse: float | None) -> Result:
-    failure = None
+def limits(found: Evaluation, max_rmse: float | None, min_coverage: float | None) -> Result:
+    passed = []
     if max_rmse is not None and not found.own.rmse <= max_rmse:
-        failure = f"the RMSE of {found.own.rmse:.6g} is above --max-rmse {max_rmse:g}."
-    return Result(params={"max_rmse": max_rmse}, failure=failure)
+        passed.append(f"the RMSE of {found.own.rmse:.6g} is above --max-rmse {max_rmse:g}")
+    if min_coverage is not None and found.coverage is None:
+        passed.append("the model has too few validation rows for the intervals of --min-coverage")
+    elif min_coverage and found.coverage and found.coverage.share < min_coverage:
+        share = f"{found.coverage.share:.4g}"
+        passed.append(f"the coverage of {share} is below --min-coverage {min_coverage:g}")
+    failure = f"{', and '.join(passed)}." if passed else None
+    return Result(params={"max_rmse": max_rmse, "min_coverage": min_coverage}, failure=failure)
+
+
+def _advice(found: Evaluation) -> str:
+    trial, corrected = found.trial, number(found.trial.rmse)
+    match found.recommendation:
+        case "keep":
+            return "The model holds."
+        case "correct":
+            return (
+                f"It is biased: `pipeline correct` would bring the RMSE to {corrected}, with "
+                f"{form_in_words(trial.form)}."
+            )
+        case "check" if found.overruled:
+            return (
+                "These labels have the same bias as the training labels, which its correction "
+                "overruled, so they cannot judge it. Evaluate on rows like those that corrected it."
+            )
+        case "check":
+            return "These are its own test rows, so it has been so from the start."
+    if trial.helps:
+        effect = f"would bring the RMSE only to {corrected}"
+    else:
+        effect = "would make most rows worse" if trial.harms_most else "would not help"
+    by_medians = "total" in found.faults and found.model.facts.get("metric") == "mae"
+    return f"A correction {effect}: retrain on recent rows" + (
+        ", with --loss mse if totals matter." if by_medians else "."
+    )

@@ -9,6 +9,7 @@ from pipeline.fitting.diagnosis import cure
 from pipeline.fitting.training import TrainingDiverged
 from pipeline.present.findings.accuracy import against_truth, against_yardsticks, intervals
 from pipeline.present.findings.corrections import correction, on_trusted_rows
+from pipeline.present.findings.of_segments import worst_of_fit
 from pipeline.present.findings.searches import search
 from pipeline.present.plotting import loss_curves
 from pipeline.present.result import Result
@@ -73,7 +74,7 @@ def refit(fit: Fit) -> Result:
 def bias(fit: Fit) -> Result:
     if fit.estimate is None:
         return Result()
-    found = correction(fit.estimate, fit.task.settings.loss)
+    found = correction(fit.estimate, fit.model)
     reference = fit.task.reference
     return found + on_trusted_rows(fit.estimate, reference) if reference else found
 
@@ -133,6 +134,7 @@ FINDINGS: list[Callable[[Fit], Result]] = [
     refit,
     bias,
     truth,
+    worst_of_fit,
     stall,
     equation,
     importance,

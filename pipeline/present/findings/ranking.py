@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipeline.present.result import Listing, Result
+from pipeline.present.text import count
 
 HEADLINE, SCORED_ROWS = "headline", "scored_rows"  # tags: the metric to rank by, and on which rows
 NOT_SETTINGS = ("study", "experiment", "name", "workdir", "config", "from", "storage")
@@ -21,7 +22,7 @@ def differing_keys(params: list[Mapping[str, Any]]) -> list[str]:
     ]
 
 
-def describe_groups(groups: list[dict[str, Any]], unscored: list[dict[str, Any]]) -> Result:
+def describe_groups(groups: list[dict[str, Any]]) -> Result:
     """Each group has runs that were scored on the same rows, best first."""
     listings, verdict = [], ""
     for group in groups:
@@ -36,13 +37,37 @@ def describe_groups(groups: list[dict[str, Any]], unscored: list[dict[str, Any]]
     if len(groups) > 1:
         verdict = (
             f"These were scored on {len(groups)} different sets of rows, which are not ranked "
-            "together. To put models on the same rows, run `pipeline evaluate` on each, then "
-            "`pipeline compare` without --name."
+            "together. To put models on the same rows, run `pipeline evaluate` on each."
         )
     elif not groups:
         verdict = "No finished run has a score yet. Make one with `pipeline run`."
-    listings.append(Listing("Without a score", unscored))
     return Result(verdict=verdict, listings=listings, details={"groups": groups})
+
+
+def describe_history(
+    name: str, history: list[dict[str, Any]], groups: list[dict[str, Any]]
+) -> Result:
+    """One row a version. They have a rank only where the same rows have scored them all."""
+    ranks = {each["version"]: each["rank"] for group in groups for each in group["ranked"]}
+    rows = [
+        {key: each[key] for key in ("version", "aliases", "made", "metric", "score")}
+        | ({"rank": ranks.get(each["version"])} if len(groups) == 1 else {})
+        | {
+            "at the gate": each["gate"]["score"],
+            "champion then": each["gate"]["champion_score"],
+            "promoted": each["gate"]["promoted"],
+        }
+        | {key: _rounded(value) for key, value in each["settings"].items()}
+        for each in history
+    ]
+    verdict = f'"{name}" has {count(len(rows), "version")}.'
+    if len(groups) > 1:
+        verdict += (
+            " Their scores are on different rows. Only the gate has compared each with the "
+            "champion of its day, on rows that were new to both."
+        )
+    details = {"history": history, "groups": groups}
+    return Result(verdict=verdict, listings=[Listing("History", rows)], details=details)
 
 
 def _rounded(param: str | None) -> str | None:

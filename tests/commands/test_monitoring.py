@@ -1,0 +1,160 @@
+"""What `evaluate` finds and advises, and a correction's way through the commands."""
+
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline import workflow
+from pipeline.evaluation.monitoring import evaluate_model
+from pipeline.evaluation.segments import Outcomes, worst_segments
+from pipeline.present.findings.of_evaluation import describe_evaluation
+from pipeline.present.findings.of_segments import worst_of_fit
+from pipeline.settings import Settings
+from pipeline.tables.reading.reader import read_for_model
+from pipeline.tables.unseen import unseen_rows
+from pipeline.task import Handoff
+from tests.samples import QUICK, QUICK_OPTIONS, fit, houses, line, save, task
+
+
+def evaluate(model, frame, seen=None):
+    rows = unseen_rows(read_for_model(frame, model.plan, Settings()), seen)
+    return describe_evaluation(evaluate_model(model, rows, False, None), None)
+
+
+def test_a_model_whose_intervals_miss_does_not_hold():
+    fresh = line(1000, seed=1, noise=0)
+    fresh["y"] += np.resize([0.2, 0, 0, 0, -0.2, 0, 0, 0], 1000)  # the same RMSE as before
+    found = evaluate(fit(line(1000), **QUICK).model, fresh)
+    assert found.details["faults"] == ["coverage"] and "cover only 75%" in found.verdict
+    assert found.details["recommendation"] == "retrain"
+
+
+def test_a_wrong_total_is_told_and_a_fault_on_its_own_test_rows_asks_for_no_retraining():
+    def spending(seed):
+        frame = line(4000, seed, noise=1.3)
+        return frame.assign(y=np.exp(frame["y"] - 1.5 * frame["x"]))
+
+    remembering = task(spending(0), **QUICK, loss="mae").continuing(Handoff(), {})
+    medians = workflow.fit(remembering)
+    found = evaluate(medians.model, spending(1))
+    assert found.metrics["eval_total_ratio"] == pytest.approx(np.exp(-(1.3**2) / 2), abs=0.05)
+    assert "total" in found.details["faults"] and "--loss mse" in found.verdict
+    at_once = evaluate(medians.model, spending(0), medians.seen)
+    assert at_once.details["recommendation"] == "check" and "retrain" not in at_once.verdict
+
+
+def test_a_correction_that_makes_most_rows_worse_is_not_advised():
+    model, fresh = fit(line(1000), **QUICK).model, line(400, seed=1)
+    some = np.random.default_rng(2).random(400) < 0.3
+    found = evaluate(model, fresh.assign(y=fresh["y"] + 1.0 * some))
+    assert found.metrics["eval_rmse_if_corrected"] < 0.95 * found.metrics["eval_rmse"]
+    assert found.details["recommendation"] == "retrain" and "most rows worse" in found.verdict
+    advised = evaluate(model, fresh.eval("y = y + (2 * x + 1) / 2"))
+    assert advised.details["recommendation"] == "correct" and "a factor" in advised.verdict
+
+
+@pytest.mark.parametrize("dates", [False, True])
+def test_time_does_not_drift(dates):
+    day = np.arange(600.0)
+    frame = line(600).assign(day=np.datetime64("2020-01-01") + day.astype(int) if dates else day)
+    model = fit(frame[:400], **QUICK, target="y", **({} if dates else {"time": "day"})).model
+    found = evaluate(model, frame[400:])
+    assert [each["column"] for each in found.details["drift"]] == ["x"] and not found.notes
+
+
+@pytest.mark.parametrize("fault", ["bias", "coverage", "error"])
+def test_a_bad_segment_is_named_and_chance_is_not(fault):
+    rng, alarms = np.random.default_rng(0), 0
+    for _ in range(10):
+        frame = pd.DataFrame(rng.random((600, 5))).rename(columns=str)
+        frame["shop"] = rng.choice(list("abcdefghij"), 600)
+        errors = np.exp(rng.normal(0, 0.7, 600)) - np.exp(0.7**2 / 2)
+        sound = Outcomes(errors, 1.0 * (rng.random(600) < 0.9), np.ones(600))
+        alarms += bool(worst_segments(frame, frame.columns, sound))
+    bad = (frame["shop"] == "c").to_numpy()
+    spoilt = {
+        "bias": sound._replace(errors=errors + 1.5 * bad),
+        "coverage": sound._replace(covered=sound.covered * (rng.random(600) > 0.5 * bad)),
+        "error": sound._replace(errors=errors * np.where(bad, rng.choice([-4, 4], 600), 1)),
+    }[fault]
+    (segment, found), *_ = worst_segments(frame, frame.columns, spoilt)
+    assert (segment.column, segment.ends[0], found) == ("shop", "c", fault) and alarms <= 1
+
+
+def test_a_run_names_where_its_test_rows_are_worst():
+    frame = line(2000)
+    bent = fit(frame.assign(y=frame["y"] - 2 * np.abs(frame["x"] - 0.5)), **QUICK)
+    assert 'where "x" is 0.' in worst_of_fit(bent).facts["Worst"]
+    assert worst_of_fit(fit(frame, **QUICK)).facts == {}
+
+
+def test_evaluate_by_a_column_and_a_least_coverage(cli, client):
+    uri = cli("train", save(line(500)), "--target=y", *QUICK_OPTIONS, "--json").json["model_uri"]
+    fresh = line(300, seed=1).assign(Shop=np.resize(["a", "b", None], 300))
+    file = save(fresh.assign(y=fresh["y"] + (fresh["Shop"] == "b")), "new.csv")
+    segments = cli("evaluate", uri, file, "--by=shop", "--json").json["segments"]
+    assert [(each["segment"], each["rows"]) for each in segments] == [
+        (name, 100) for name in ("a", "b", "missing")
+    ]
+    assert [each["mean_residual"] for each in segments] == pytest.approx([0, 1, 0], abs=0.04)
+    assert [each["coverage"] for each in segments] == pytest.approx([0.9, 0, 0.9], abs=0.08)
+    assert cli("evaluate", uri, file, "--min-coverage=0.5").status == 0
+    failed = cli("evaluate", uri, file, "--min-coverage=0.8")
+    assert failed.status == 3 and "below --min-coverage 0.8" in failed.err
+    assert 'Did you mean "Shop"' in cli("evaluate", uri, file, "--by=shops").err
+
+
+def test_a_column_that_is_no_input_is_asked_for_and_the_announced_error_is_the_bar(cli, client):
+    def measured(rows, seed, noise):
+        frame = line(rows, seed, noise).assign(lab=np.resize(["a", "b", "c"], rows))
+        return frame.assign(y=frame["y"] + frame["lab"].map({"a": 5, "b": 0, "c": -1}))
+
+    cli("train", save(line(500, noise=0.5)), "--target=y", *QUICK_OPTIONS, "--name=line")
+    save(measured(60, 1, 0.05), "audit.csv")
+    done = cli("correct", "models:/line/1", "audit.csv", "--by=lab", "--name=line", "--json").json
+    assert done["promoted"] and "trusted" not in done["verdict"]
+    assert done["gate"]["rmse"] == pytest.approx(done["metrics"]["trusted_rmse"])
+
+    uri, fresh = "models:/line@champion", measured(200, 2, 0.05)
+    served = mlflow.pyfunc.load_model(uri)
+    assert served.metadata.get_input_schema().input_names() == ["x", "lab"]
+    np.testing.assert_allclose(served.predict(fresh), fresh["y"], atol=0.3)
+    assert '"lab"' in cli("predict", uri, "table.csv").err
+
+    def advice(frame):
+        return cli("evaluate", uri, save(frame, "new.csv"), "--json").json["recommendation"]
+
+    assert advice(fresh) == "keep"
+    assert advice(measured(200, 2, 0.3)) == "retrain"  # though better than its training labels
+    assert advice(line(200, 3, noise=0.5).assign(lab="a")) == "check"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--form=line"], "--form needs trusted rows"),
+        (["--reference=trusted.csv", "--by=sde"], 'Did you mean "side"'),
+        (["--reference=trusted.csv", "--by=price"], "is the target"),
+    ],
+)
+def test_a_form_that_cannot_be_had_is_refused_before_training(cli, options, message):
+    save(houses(20, seed=1), "trusted.csv")
+    assert message in cli("run", save(houses()), "--target=price", *options).err
+    assert not Path("mlflow.db").exists()
+
+
+def test_the_versions_of_a_growing_file_are_one_history(cli, client):
+    for rows, epochs in ((200, 1), (300, 40), (400, 40)):
+        file = save(line(400)[:rows])
+        cli("train", file, "--target=y", *QUICK_OPTIONS, f"--epochs={epochs}", "--name=line")
+    history = cli("compare", "--name=line", "--json").json["history"]
+    assert [(each["version"], each["gate"]["promoted"]) for each in history] == [
+        (1, True),
+        (2, True),
+        (3, False),
+    ]
+    assert history[1]["gate"]["score"] < history[1]["gate"]["champion_score"] / 2
+    assert cli("compare", "--name=line").out.count("aliases") == 1
