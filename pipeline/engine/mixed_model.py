@@ -20,6 +20,7 @@ from pipeline.engine.ridge import Ridge
 
 LEVEL_PENALTIES = torch.logspace(-3, 6, 37, dtype=torch.float64)  # in rows
 ROUNDS, ROUNDS_FROM_A_START = 5, 2  # of choosing penalties and row weights, then solving
+SQUARED_ROUNDS = 3
 SOLVER_STEPS, SOLVER_TOLERANCE = 12, 1e-5
 HALVINGS = 5
 
@@ -73,8 +74,9 @@ def fit_mixed(
 ) -> Mixed:
     """`start` is a fit of the same rows on similar inputs, which saves rounds."""
     rounds = ROUNDS_FROM_A_START if start else ROUNDS
-    if loss.kind == "mse" and (start or not rows.sizes):
-        rounds = 1
+    if loss.kind == "mse":  # then only the penalties change, and one alone is found at once
+        penalties = len(rows.sizes) + (x.shape[1] > 0)
+        rounds = 1 if start or penalties == 1 else SQUARED_ROUNDS
     fit, ridge = start, None
     for turn in range(rounds):
         target, weight = loss.as_squares(_around(fit, rows.y, loss), rows.y)

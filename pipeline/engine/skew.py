@@ -15,9 +15,8 @@ def fit_logarithms(x: np.ndarray, zeros: np.ndarray) -> Weights:
 
     The logarithm is ±log(1 + |x - origin| / knee), which takes zeros and negative values too.
     """
-    origin, centre = np.zeros((2, x.shape[1]))
-    knee, scale = np.ones((2, x.shape[1]))
-    logged = np.zeros(x.shape[1])
+    origin, centre, gain = np.zeros((3, x.shape[1]))
+    knee = np.ones(x.shape[1])
     for place in np.flatnonzero(np.abs(_skewness(x)) > SKEWED):
         values = x[:, place]
         is_amount = values.min() > zeros[place] - 1e-5
@@ -29,20 +28,22 @@ def fit_logarithms(x: np.ndarray, zeros: np.ndarray) -> Weights:
         bend = low / 2 if is_amount else middle
         logs = np.sign(values - start) * np.log1p(away / bend)
         if abs(_skewness(logs)) < EVENED * abs(_skewness(values)):
-            logged[place], origin[place], knee[place] = 1, start, bend
+            origin[place], knee[place], centre[place] = start, bend, logs.mean()
             # About an interquartile range, but never so small that rare values are all clipped.
-            centre[place], scale[place] = logs.mean(), max(1.35 * logs.std(), np.ptp(logs) / 8)
-    fitted = {"on": logged, "origin": origin, "knee": knee, "centre": centre, "scale": scale}
+            gain[place] = 1 / max(1.35 * logs.std(), np.ptp(logs) / 8)
+    fitted = {"origin": origin, "knee": knee, "centre": centre, "gain": gain, "off": gain == 0}
     tensors = {f"log_{name}": torch.tensor(row[None], dtype=DTYPE) for name, row in fitted.items()}
-    return tensors if logged.any() else {}
+    return tensors if gain.any() else {}
 
 
 def with_logarithms(weights: Weights, x: Tensor) -> Tensor:
     if "log_on" not in weights:
         return x
-    away = ((x - weights["log_origin"]) / weights["log_knee"]).clamp(-1e30, 1e30)
-    logs = (away.abs().log1p() * away.sign() - weights["log_centre"]) / weights["log_scale"]
-    return torch.where(weights["log_on"] > 0, logs, x)
+    # Every step does this, so it works in place, and multiplies where `torch.where` would be slow.
+    away = x - weights["log_origin"]
+    logs = away.abs().add_(weights["log_knee"]).log_().sub_(weights["log_knee"].log())
+    logs = logs.mul_(away.sign()).sub_(weights["log_centre"]).mul_(weights["log_gain"])
+    return logs.addcmul_(x, weights["log_off"])
 
 
 def _skewness(x: np.ndarray) -> np.ndarray:

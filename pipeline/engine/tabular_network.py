@@ -83,7 +83,7 @@ class Tabular:
         shown = trend.relevant | (self.inputs <= MOST_INPUTS_ON_TREND)
         shown[places] = True
         fitted = {
-            "shown": shown[None],
+            "first_scale": self._first_scale(shown)[:, None],
             "picker": self._picker(x, rows.y, shown),
             "trend_share": (shown.sum() <= MOST_INPUTS_ON_TREND).view(1, 1),
             "ceiling": x.new_full((1, 1), _ceiling(rows.y) if loss.log_link else UNBOUNDED),
@@ -94,6 +94,11 @@ class Tabular:
             fitted |= {f"{name}_from": lowest, f"{name}_to": highest}
         return {name: each.to(x) for name, each in (trend.weights | fitted).items()}
 
+    def _first_scale(self, shown: Tensor) -> Tensor:
+        """Every weight moves at about the same rate, so a wide layer's sums would move too fast."""
+        used = torch.cat([shown, shown.new_ones(MIXED * self.embedded + self.levels.width)])
+        return used.double() * min(1.0, FULL_RATE_WIDTH / int(used.sum()))
+
     def _picker(self, x: Tensor, y: Tensor, shown: Tensor) -> Tensor:
         """(number, feature): which inputs enter through the cosines."""
         picked = torch.tensor(self.numeric, dtype=torch.int64)
@@ -102,7 +107,7 @@ class Tabular:
             forms = torch.stack([x[:, picked], x[:, picked].abs()])
             told = ((y - y.mean()) @ forms / (forms.std(1, correction=0) + 1e-30)).square().sum(0)
             picked = picked[(told * shown[picked]).topk(MOST_EMBEDDED).indices]
-        return picked[:, None] == torch.arange(self.inputs)
+        return (picked[:, None] == torch.arange(self.inputs)) & shown
 
     def damped(self, weights: Weights, share: float) -> Weights:
         """The same member, with only that share of its difference from the trend."""
@@ -124,33 +129,34 @@ class Tabular:
             beyond = (trend - within) * (1 - weights["trend_share"])
         if self.clips:  # past the values that they trained on, the layers hold still
             logs = soft_clip(logs.clamp(weights["layers_from"], weights["layers_to"]))
-        inputs = logs * weights["shown"]
+        learned = self._waves(weights, logs)
         if self.coded:
             trend = trend + sum(x[:, :, place : place + 1] for place, _, _ in self.coded)
             beyond = beyond + look_up(weights["level_remainders"], codes).sum(2, keepdim=True)
-            inputs = torch.cat([inputs, self.levels(weights, codes, training)], 2)
-        hidden = self._first_layer(weights, inputs)
+            learned.append(self.levels(weights, codes, training))
+        hidden = self._first_layer(weights, [logs, *learned])
         for layer in range(1, len(self.hidden) + 1):
             hidden = dense(weights, layer, silu(hidden))
         output = torch.addcmul(hidden, trend, weights["trend_share"])
         return (output if training else (output + beyond).minimum(weights["ceiling"])).squeeze(2)
 
-    def _first_layer(self, weights: Weights, x: Tensor) -> Tensor:
-        # Every weight moves at about the same rate, so a wide layer's sums would move too fast.
-        width = weights["gain"].shape[1] - self.inputs + weights["shown"].sum(2, keepdim=True)
-        gain = weights["gain"] * (FULL_RATE_WIDTH / width).clamp(max=1)
-        # Scaling the weights is cheaper than scaling the rows, and two products than joining them.
-        scaled = weights["weight0"] * gain
-        bias = weights["bias0"] if self.bias else x.new_zeros(())
+    def _waves(self, weights: Weights, x: Tensor) -> list[Tensor]:
+        """The mixed cosines, as (member, row, value), if there are numbers."""
         if not self.embedded:
-            return torch.baddbmm(bias, x, scaled)
-        numbers = weights["picker"] @ x[:, :, : self.inputs].transpose(1, 2) * weights["radians"]
+            return []
+        numbers = (weights["picker"] @ x.transpose(1, 2) * weights["radians"])[:, :, None]
         # (member, number, wave, row)
-        waves = torch.addcmul(weights["phase"], weights["frequency"], numbers[:, :, None]).cos()
-        mixed = (weights["mix"] @ waves).flatten(1, 2).transpose(1, 2)
-        plain = self.inputs + self.levels.width
-        for_inputs, for_mixed = scaled[:, :plain], scaled[:, plain:]
-        return torch.baddbmm(torch.baddbmm(bias, x, for_inputs), mixed, for_mixed)
+        waves = torch.addcmul(weights["phase"], weights["frequency"], numbers).cos()
+        return [(weights["mix"] @ waves).flatten(1, 2).transpose(1, 2)]
+
+    def _first_layer(self, weights: Weights, pieces: list[Tensor]) -> Tensor:
+        """It is cheaper to scale the weights than the rows, and not to join the pieces."""
+        scaled = weights["weight0"] * (weights["gain"] * weights["first_scale"])
+        total = weights["bias0"] if self.bias else scaled.new_zeros(())
+        widths = [self.inputs, MIXED * self.embedded, self.levels.width]
+        for piece, own in zip(pieces, scaled.split([n for n in widths if n], 1), strict=True):
+            total = torch.baddbmm(total, piece, own)
+        return total
 
 
 def _ceiling(y: Tensor) -> float:

@@ -45,7 +45,7 @@ class Trend(NamedTuple):
 def follow_trend(weights: Weights, x: Tensor, logs: Tensor) -> Tensor:
     """(member, row, feature), as they are and with logarithms -> (member, row, 1)."""
     straight = x.clamp(weights["straight_from"], weights["straight_to"])
-    shaped = torch.where(weights["shaped_logs"] > 0, logs, x)
+    shaped = x if logs is x else torch.lerp(x, logs, weights["shaped_logs"])
     shaped = shaped.clamp(weights["shaped_from"], weights["shaped_to"])
     total = torch.baddbmm(weights["intercept"], straight, weights["straight_slopes"])
     return torch.baddbmm(total, shaped, weights["shaped_slopes"])

@@ -82,14 +82,15 @@ def settle(
     most = max(JUDGED_FLOATS // network.floats_per_row, 500)
     judged = [sample(fold.validation, most) for fold in folds]
 
-    def parts(members: list[Weights], row_sets: list[np.ndarray]) -> Tensor:
-        """(2, row): the trend, and what the layers add to it."""
-        pieces = []
-        for own, rows in zip(members, row_sets, strict=True):
-            x = data.gather(rows[None])[0]
-            trend, whole = (network(alone(each), x) for each in (network.damped(own, 0), own))
-            pieces.append(torch.cat([trend, whole - trend]))
-        return torch.cat(pieces, 1).double()
+    def outputs(members: list[Weights], row_sets: list[np.ndarray]) -> Tensor:
+        """(row,): each member's, on its own set of rows."""
+        pairs = zip(members, row_sets, strict=True)
+        pieces = [network(alone(own), data.gather(rows[None])[0])[0] for own, rows in pairs]
+        return torch.cat(pieces).double()
+
+    def by_pairs(members: list[Weights]) -> Tensor:
+        """(2, row): the outputs of members k and k - 1 on the paired rows."""
+        return torch.stack([outputs(members, paired), outputs(members[-1:] + members[:-1], paired)])
 
     def labels(row_sets: list[np.ndarray]) -> tuple[Tensor, Tensor]:
         """The scaled targets, and each row's share of the weight."""
@@ -103,22 +104,22 @@ def settle(
             {name: best.lerp(each.last_weights[name], t) for name, best in each.weights.items()}
             for each in outcomes
         ]
-        (trend, added), (y, weight) = parts(members, judged), labels(judged)
+        added, (y, weight) = outputs(members, judged) - trend, labels(judged)
         share, ratio = _share(trend, added, y, weight, recipe.loss), 1.0
         loss = weight @ value(trend + share * added, y)  # E(1)
         if is_paired:
-            pair = torch.stack([parts(members, paired), parts(members[-1:] + members[:-1], paired)])
-            outputs = pair[:, 0] + share * pair[:, 1]  # (2, row): of members k and k - 1
+            pair = by_pairs([network.damped(each, share) for each in members])
             y, weight = labels(paired)
             # E(1) - E(2), in the loss that was trained on; then the loss becomes E(n).
-            gain = weight @ (value(outputs, y).mean(0) - value(outputs.mean(0), y))
+            gain = weight @ (value(pair, y).mean(0) - value(pair.mean(0), y))
             loss = loss - (gain * _beyond_pairs(len(members))).clamp(max=MOST_SHED * loss)
-            means = outputs.exp() if recipe.loss.log_link else outputs
+            means = pair.exp() if recipe.loss.log_link else pair
             ratio = _error_ratio(means - y, len(members))
         moved = [replace(each, weights=own) for each, own in zip(outcomes, members, strict=True)]
         forgiven = float(loss) * (1 - share * ALLOWANCES[t])
         return forgiven, Settled(damped(network, moved, share), share, ratio)
 
+    trend = outputs([network.damped(each.weights, 0) for each in outcomes], judged)
     is_paired = all(map(len, paired))
     return min(map(judge, ALLOWANCES if is_paired else [0.0]), key=lambda found: found[0])[1]
 

@@ -17,7 +17,7 @@ from pipeline.tables.split import Fold, sample
 PILOT_SHARE = 0.25  # of the epochs that a default model takes on so many rows
 MOST_ROWS = 16_000  # that a pilot trains on, and that it is judged on
 FEWEST_JUDGED = 30
-SURE = 1.0  # standard errors
+CLEAR_WIN, CLEAR_LOSS = 2.0, -1.0  # standard errors
 
 
 def with_better_link(kind: Kind, settings: Settings, prepared: Prepared) -> Prepared:
@@ -32,7 +32,9 @@ def with_better_link(kind: Kind, settings: Settings, prepared: Prepared) -> Prep
     is_free = kind.chooses_link and is_plain and settings.scale_target and settings.bias
     folds = split.folds[: kind.folds_per_trial(prepared)]
     judged = sum(len(fold.validation) for fold in folds)
-    if not (is_free and scale.non_negative and judged >= FEWEST_JUDGED):
+    labels = prepared.target[split.rows]
+    is_skewed = scale.non_negative and labels.mean() > np.median(labels)  # as products are
+    if not (is_free and is_skewed and judged >= FEWEST_JUDGED):
         return prepared
     multiplied = prepared.with_log_link()
     few = [Fold(*(sample(rows, MOST_ROWS) for rows in fold)) for fold in folds]
@@ -45,7 +47,9 @@ def with_better_link(kind: Kind, settings: Settings, prepared: Prepared) -> Prep
     gains = prepared.weights[rows] * ((by_sum - actual) ** 2 - (by_product - actual) ** 2)
     # A few large rows decide the squared error. Divided by the rows' size, it lets all have a say.
     sizes = (by_sum + by_product) / 2 + 0.1 * multiplied.dataset.target_scale.scale
-    wins = _in_standard_errors(gains / sizes) > SURE and _in_standard_errors(gains) > -SURE
+    wins = (
+        _in_standard_errors(gains / sizes) > CLEAR_WIN and _in_standard_errors(gains) > CLEAR_LOSS
+    )
     return multiplied if wins else prepared
 
 

@@ -18,6 +18,7 @@ from pipeline.engine.scalers import (
 from pipeline.errors import PipelineError
 from pipeline.fitting.least_squares import Line, fit_least_squares
 from pipeline.fitting.level_shifts import with_level_shifts
+from pipeline.serving.codes import VALUE
 from pipeline.serving.encoding import Feature, encode, features
 from pipeline.settings import Settings
 from pipeline.tables.columns import Columns, plan_columns
@@ -66,10 +67,9 @@ class Prepared:
 
     @cached_property
     def coded(self) -> tuple[Coded, ...]:
-        """A day of the calendar gets no embedding: there are too few of each."""
-        dates = {each["name"] for each in self.columns.plan["columns"] if each["kind"] == "date"}
+        """Days of the calendar and words get an effect, but no embedding."""
         return tuple(
-            Coded(place, feature.codes, embedded=feature.column not in dates)
+            Coded(place, feature.codes, embedded=feature.part == VALUE)
             for place, feature in enumerate(self.features)
             if feature.codes
         )
