@@ -59,7 +59,7 @@ def fit_trend(x: Tensor, logs: Tensor, rows: Labelled, loss: Loss, bias: bool) -
         rows = Labelled(rows.y[keep], rows.weight[keep], rows.codes[:, keep], rows.sizes)
     straight, has_tails, shapes = _forms(x, logs)
     # Under a log link, a straight line through a long tail would explode.
-    forms = shapes if loss.log_link and has_tails.any() else [straight, *shapes]
+    forms = shapes if loss.log_link and shapes else [straight, *shapes]
     fits: list[Mixed] = []
     for form in forms:
         start = fits[0] if fits else None
@@ -71,7 +71,7 @@ def fit_trend(x: Tensor, logs: Tensor, rows: Labelled, loss: Loss, bias: bool) -
         fits[best], relevant = sparse
     elif shapes and not loss.log_link:
         rival = 0 if best else min(range(1, len(fits)), key=lambda n: float(losses[n].sum()))
-        hedge = _hedge(losses[rival] - losses[best])
+        hedge = _hedge(losses[best], losses[rival])
         shares = {best: 1 - hedge, rival: hedge}
 
     parts = {name: (straight, torch.zeros_like(x[0])) for name in ("straight", "shaped")}
@@ -129,7 +129,8 @@ def _forms(x: Tensor, logs: Tensor) -> tuple[Form, Tensor, list[Form]]:
         shapes.append(
             Form(False, start.where(tamed, straight.start), end.where(tamed, straight.end))
         )
-    return straight, tamed | is_logged, shapes
+    is_sparse = (high == low) & ((lowest < x) & (x < highest)).any(0)
+    return straight, tamed | is_logged | is_sparse, shapes
 
 
 def _farther(form: Form, x: Tensor, y: Tensor, fit: Mixed, has_tails: Tensor) -> Form:
@@ -141,13 +142,15 @@ def _farther(form: Form, x: Tensor, y: Tensor, fit: Mixed, has_tails: Tensor) ->
     return Form(False, form.start.minimum(lowest - far), form.end.maximum(highest + far))
 
 
-def _hedge(excess: Tensor) -> float:
-    """The share of the worse form, from each row's loss under it less that under the better.
+def _hedge(better: Tensor, worse: Tensor) -> float:
+    """The share of the worse form, from each row's loss under both.
 
     On long tails a handful of rows decide, and new rows may well decide the other way.
     """
+    excess = worse - better
+    closeness = float(better.sum() / (worse.sum() + 1e-30))
     errors = float(excess.sum() / (excess.square().sum().sqrt() + 1e-30))
-    return math.exp(-(errors**2) / 2) / 2
+    return closeness**2 * math.exp(-(errors**2) / 2) / 2
 
 
 def _sparse_fit(

@@ -165,7 +165,7 @@ def test_layers_that_learn_alone_hand_over_to_the_trend_past_the_rows():
 @pytest.mark.parametrize("wild", [False, True])
 def test_a_line_goes_on_through_mostly_zero_inputs(wild):
     rng = np.random.default_rng(6)
-    x = (rng.random((4000, 6)) < 0.02) * rng.lognormal(3, 1, (4000, 6))
+    x = (rng.random((4000, 6)) < 0.012) * rng.lognormal(3, 1, (4000, 6))
     frame = table(x, 0.2 * x.sum(1) + rng.normal(size=4000))
     frame.loc[0, "x0"] += 1e6 * wild
     model = fit(frame[:1500], **SHORT, epochs=3, correction="none").model
