@@ -1,8 +1,9 @@
 """Test RMSE and fitting time of the default model, beside its peers on the same splits.
 
-    python experiments/benchmarks/accuracy.py [--suite shared|noisy|published] [--peers ...]
+    python experiments/benchmarks/accuracy.py [--suite shared|field|noisy|published] [--peers ...]
 
-The tables are read from the folder in PIPELINE_DATA. The peers are the `benchmarks` extra.
+The tables are read from the folder in PIPELINE_DATA. The peers are the `benchmarks` extra,
+but for AutoGluon, which needs an environment of its own: see docs/benchmarks.md.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from accuracy_tables import PUBLISHED, SUITES, Case
+from accuracy_tables import PUBLISHED, SUITES, Case, recorded_peers
 from peers import PEERS, Fit
 from threadpoolctl import threadpool_limits
 
@@ -42,7 +43,7 @@ def main() -> None:
         names = ", ".join(case.name for case in cases)
         sys.exit(f"Error: this suite has no table {', '.join(sorted(unknown))}. It has {names}.")
     try:
-        peers = {name: PEERS[name]() for name in options.peers}
+        peers = {name: PEERS[name]() for name in options.peers if not options.recorded}
     except ImportError as error:
         sys.exit(f'Error: {error}. Install the peers: pip install ".[benchmarks]".')
     torch.set_num_threads(options.threads)
@@ -65,13 +66,20 @@ def parse_options() -> argparse.Namespace:
     add("--splits", type=int, help="default: 3, or 10 for a shared table under 3,000 rows")
     add("--threads", type=int, default=os.cpu_count())
     add("--cache", type=Path, help="JSON file that keeps the peers' results from run to run")
-    return parser.parse_args()
+    add("--recorded", action="store_true", help="take the peers from field/peers.json: one split")
+    options = parser.parse_args()
+    if options.recorded and (options.suite, options.splits) != ("field", 1):
+        parser.error("--recorded needs --suite field --splits 1")
+    return options
 
 
 def compare(case: Case, peers: dict[str, Fit], options: argparse.Namespace) -> Row:
     seeds, cache = range(options.splits or case.splits), options.cache
     kept = json.loads(cache.read_text()) if cache and cache.exists() else {}
     row = {OURS: mean([run_ours(case, seed) for seed in seeds])}
+    if options.recorded:
+        recorded = recorded_peers()[case.name].items()
+        return row | {name: Result(each["rmse"], each["cpu_seconds"]) for name, each in recorded}
     for name, fit in peers.items():
         keys = [f"{options.suite} {case.name} {name} {seed} {options.threads}" for seed in seeds]
         for seed, key in zip(seeds, keys, strict=True):

@@ -33,23 +33,44 @@ class Case:
     target: np.ndarray
     train_rows: int
     splits: int
+    tests_first: bool = False  # whether the test rows open the shuffled order
 
     def split(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """Training and test rows, drawn at random; copies of a row may fall on both sides."""
         order = np.random.default_rng(seed).permutation(len(self.target))
+        if self.tests_first:
+            return order[-self.train_rows :], order[: -self.train_rows]
         return order[: self.train_rows], order[self.train_rows :]
 
 
-def shared(test_fraction: float = 0.2) -> Iterator[Case]:
+def _read(section: str) -> Iterator[tuple[str, pd.DataFrame, np.ndarray]]:
     index = DATA / "index.json"
     if not index.exists():
         raise SystemExit(f"Error: there is no {index}. Set PIPELINE_DATA to the tables' folder.")
-    for name, entry in json.loads(index.read_text())["tables"].items():
+    for name, entry in json.loads(index.read_text())[section].items():
         # Only an empty cell is a gap: "NA" and "None" are categories in these tables.
         frame = pd.read_csv(DATA / entry["file"], keep_default_na=False, na_values=[""])
         target = frame.pop(entry["target"]).to_numpy(float)
+        yield name, frame, target
+
+
+def shared(test_fraction: float = 0.2) -> Iterator[Case]:
+    for name, frame, target in _read("tables"):
         rows = len(target)
         yield Case(name, frame, target, round(rows * (1 - test_fraction)), 10 if rows < 3000 else 3)
+
+
+def field() -> Iterator[Case]:
+    """Tables as they come in practice. The first split is that of `field/peers.json`."""
+    for name, frame, target in _read("field"):
+        if "date" in frame:
+            frame["date"] = pd.to_datetime(frame["date"])
+        yield Case(name, frame, target, len(target) - len(target) // 5, 3, tests_first=True)
+
+
+def recorded_peers() -> dict[str, dict[str, dict[str, float]]]:
+    """By field table and peer: `rmse` and `cpu_seconds` on the first split, with one thread."""
+    return json.loads((DATA / "field" / "peers.json").read_text())["tables"]
 
 
 def published() -> Iterator[Case]:
@@ -64,7 +85,7 @@ def noisy() -> Iterator[Case]:
     yield from map(_business_table, range(GENERATED_TABLES))
 
 
-SUITES = {"shared": shared, "noisy": noisy, "published": published}
+SUITES = {"shared": shared, "field": field, "noisy": noisy, "published": published}
 
 
 def _few_and_noisy(case: Case) -> Case:

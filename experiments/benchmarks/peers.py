@@ -2,9 +2,15 @@
 
 import contextlib
 import io
+import json
 import logging
+import os
+import subprocess
+import sys
 import warnings
 from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -58,6 +64,38 @@ def realmlp() -> Fit:
     return fit
 
 
+def autogluon() -> Fit:
+    """In the environment whose Python is AUTOGLUON_PYTHON. It reads text and dates by itself."""
+    if not (python := os.environ.get("AUTOGLUON_PYTHON")):
+        sys.exit("Error: set AUTOGLUON_PYTHON to the Python of an environment that has AutoGluon.")
+    command = [python, Path(__file__).with_name("autogluon_worker.py")]
+    worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def wait() -> None:
+        assert worker.stdout
+        if not worker.stdout.readline():
+            sys.exit("Error: AutoGluon stopped. Its own message is above.")
+
+    def ask(folder: str, rows: pd.DataFrame, threads: int) -> None:
+        rows.reset_index(drop=True).to_parquet(path := f"{folder}/rows.parquet")
+        request = {"folder": folder, "rows": path, "threads": threads}
+        print(json.dumps(request), file=worker.stdin, flush=True)
+        wait()
+
+    def fit(inputs: pd.DataFrame, target: np.ndarray, seed: int, threads: int) -> Predict:
+        folder = TemporaryDirectory()  # which lasts as long as `predict`
+        ask(folder.name, inputs.assign(**{"(target)": target}), threads)
+
+        def predict(rows: pd.DataFrame) -> np.ndarray:
+            ask(folder.name, rows, threads)
+            return np.load(f"{folder.name}/prediction.npy")
+
+        return predict
+
+    wait()
+    return fit
+
+
 def least_squares() -> Fit:
     from sklearn.linear_model import LinearRegression
 
@@ -78,11 +116,27 @@ def least_squares() -> Fit:
 
 # Calling one does its imports, so that they are not timed.
 PEERS: dict[str, Callable[[], Fit]] = {
-    "catboost": catboost,
-    "lightgbm": lightgbm,
-    "realmlp": realmlp,
-    "least-squares": least_squares,
+    "autogluon": autogluon,
+    "catboost": lambda: _with_dates_as_numbers(catboost()),
+    "lightgbm": lambda: _with_dates_as_numbers(lightgbm()),
+    "realmlp": lambda: _with_dates_as_numbers(realmlp()),
+    "least-squares": lambda: _with_dates_as_numbers(least_squares()),
 }
+
+
+def _with_dates_as_numbers(fit: Fit) -> Fit:
+    def numbers(frame: pd.DataFrame) -> pd.DataFrame:
+        dates = frame.select_dtypes("datetime")
+        parts = {name: (dates[name] - pd.Timestamp(0)).dt.days for name in dates}
+        for part in ("day_of_week", "day_of_year", "day"):
+            parts |= {f"{name}_{part}": getattr(dates[name].dt, part) for name in dates}
+        return frame.assign(**parts)
+
+    def converted(inputs: pd.DataFrame, target: np.ndarray, seed: int, threads: int) -> Predict:
+        predict = fit(numbers(inputs), target, seed, threads)
+        return lambda rows: predict(numbers(rows))
+
+    return converted
 
 
 def _text_columns(frame: pd.DataFrame) -> list[str]:

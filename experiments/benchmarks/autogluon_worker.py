@@ -1,0 +1,32 @@
+"""AutoGluon's default preset, run by another Python, since it pins other versions of libraries.
+
+Each line of standard input is a request in JSON, and is answered by one line once it is done.
+"""
+
+import json
+import os
+import sys
+
+import numpy as np
+import pandas as pd
+from autogluon.tabular import TabularPredictor
+
+TARGET = "(target)"
+
+
+def main() -> None:
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever its models print must not pass for an answer
+    print("ready", file=answers, flush=True)
+    for request in map(json.loads, sys.stdin):
+        folder, rows = request["folder"], pd.read_parquet(request["rows"])
+        if TARGET in rows:
+            predictor = TabularPredictor(TARGET, "regression", path=f"{folder}/fit", verbosity=0)
+            predictor.fit(rows, num_cpus=request["threads"], num_gpus=0)
+        else:
+            np.save(f"{folder}/prediction.npy", predictor.predict(rows).to_numpy())
+        print("done", file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    main()
