@@ -25,7 +25,8 @@ def fit_logarithms(x: np.ndarray, zeros: np.ndarray) -> Weights:
         if not (away > 1e-5).any():
             continue
         low, middle = np.quantile(away[away > 1e-5], [0.05, 0.5])
-        bend = low / 2 if is_amount else middle
+        # Without zeros it is all but a true logarithm, so that a power law becomes a line.
+        bend = low / (50 if away.min() > 1e-5 else 2) if is_amount else middle
         logs = np.sign(values - start) * np.log1p(away / bend)
         if abs(_skewness(logs)) < EVENED * abs(_skewness(values)):
             origin[place], knee[place], centre[place] = start, bend, logs.mean()
@@ -37,7 +38,7 @@ def fit_logarithms(x: np.ndarray, zeros: np.ndarray) -> Weights:
 
 
 def with_logarithms(weights: Weights, x: Tensor) -> Tensor:
-    if "log_on" not in weights:
+    if "log_gain" not in weights:
         return x
     # Every step does this, so it works in place, and multiplies where `torch.where` would be slow.
     away = x - weights["log_origin"]

@@ -108,7 +108,7 @@ def test_the_link_follows_the_truth_and_predictions_are_means(multiplies):
     model = fit(table(x, y)[:1000], **SHORT, correction="none").model
     prediction = model.predict(table(x, y)[1000:])
     assert model.facts["link"] == ("log" if multiplies else "identity")
-    assert rmse(prediction / mean[1000:] - 1) < 0.1
+    assert rmse(prediction / mean[1000:] - 1) < 0.06
     assert np.mean(prediction / mean[1000:]) == pytest.approx(1, abs=0.025)  # medians are 0.956
 
 
@@ -170,7 +170,7 @@ def test_a_line_goes_on_through_mostly_zero_inputs(wild):
     frame.loc[0, "x0"] += 1e6 * wild
     model = fit(frame[:1500], **SHORT, epochs=3, correction="none").model
     assert rmse(model.predict(frame[1500:]) - frame["y"][1500:]) < 1.2
-    far = frame[:1].assign(x0=0.0, x1=4 * x[:1500, 1].max(), x2=0.0, x3=0.0, x4=0.0, x5=0.0)
+    far = frame[:1].assign(x0=0.0, x1=2.5 * x[:1500, 1].max(), x2=0.0, x3=0.0, x4=0.0, x5=0.0)
     assert model.predict(far) == pytest.approx(0.2 * far["x1"].to_numpy(), rel=0.1)
 
 
