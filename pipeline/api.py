@@ -17,13 +17,14 @@ def run(
     target: str | None = None,
     *,
     config: str | os.PathLike[str] | None = None,
+    repeat: str | None = None,
     **settings: Any,
 ) -> Result:
     """Search, train, correct, score and log a model, as `pipeline run` does.
 
     `data` is a pandas, polars or Arrow table, or a path. Each option of the command is a keyword:
-    `name="houses"`, `test_fraction=0.1`. Inside an active MLflow run, the new one nests. A mistake
-    in the data or the settings raises `PipelineError`.
+    `name="houses"`, `test_fraction=0.1`; `--from` is `repeat`. Inside an active MLflow run, the
+    new one nests. A mistake in the data or the settings raises `PipelineError`.
     """
     context = Context()
     from pipeline.commands.run import run
@@ -33,4 +34,4 @@ def run(
     request = build_request(
         source, Path(config) if config else None, {"target": target, **settings}
     )
-    return context.timed(run(request, context))
+    return context.timed(run(request, context, "run", repeat))

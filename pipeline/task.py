@@ -14,6 +14,7 @@ from pipeline.fitting.prepared import Prepared, prepare
 from pipeline.fitting.ranges import Values
 from pipeline.fitting.recipes import check_size
 from pipeline.fitting.resolving import resolve
+from pipeline.request import Request
 from pipeline.settings import Generator, Settings
 from pipeline.tables.seen import Seen
 from pipeline.tables.unseen import UnseenRows
@@ -40,6 +41,7 @@ class Task:
     searches: bool = True  # else it takes the values that it was handed
     handoff: Handoff = field(default_factory=Handoff)  # what it was handed and can still use
     reference: UnseenRows | None = None  # trusted rows
+    request: Request = field(default_factory=Request)  # that it was made from
     truth: Generator | None = None  # of generated data
     is_generated: bool = False  # for this run, rather than read from a file
     scaler_refitted: bool = False  # since the one that it was handed is for other inputs

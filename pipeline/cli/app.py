@@ -93,15 +93,28 @@ def command(
 )
 @optional_data
 @config
-def run(context: Context, data: Path | str | None, config: Path | None, **values: Any) -> Result:
+@click.option(
+    "--from",
+    "source",
+    metavar="runs:/ID",
+    help="Repeat this run, with its data and settings, and say what has changed since.",
+)
+def run(
+    context: Context,
+    data: Path | str | None,
+    config: Path | None,
+    source: str | None,
+    **values: Any,
+) -> Result:
     """Do every stage: search, train, correct, evaluate and register.
 
-    With no DATA, it is a demonstration on generated data. DATA may be - for standard input.
+    With no DATA or --from, it is a demonstration on generated data. DATA may be - for standard
+    input.
     """
     from pipeline.commands.run import run
     from pipeline.experiment_file import build_request
 
-    return run(build_request(data, config, values), context)
+    return run(build_request(data, config, values), context, "run", source)
 
 
 @command([*settings(Generator, declared.GENERATOR), *settings(Settings, "experiment")])

@@ -55,7 +55,7 @@ def correct(uri: str, data: Path | str, settings: Settings, context: Context) ->
 
     store = open_store()
     with open_recording(store, old.heading("correct", settings), context) as recording:
-        result = log_rows(recording, uri, trusted) + found
+        result = log_rows(recording, uri, trusted, data) + found
         with keeping(model, seen, settings.name):
             drawn = recording.draw(plots)
             recording.log(result := result + publish(result, seen, recording))

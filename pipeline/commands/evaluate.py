@@ -37,7 +37,7 @@ def evaluate(
     shown = plot_predictions("new rows", model, found.matrix, rows.labels, found.uncorrected)
     described = describe_evaluation(found, settings.by) + limits(found, max_rmse, min_coverage)
     with open_recording(open_store(), stored.heading("evaluate", settings), context) as recording:
-        result = log_rows(recording, uri, rows) + Result(model_uri=stored.location.uri)
+        result = log_rows(recording, uri, rows, data) + Result(model_uri=stored.location.uri)
         recording.log(result := result + described)
         recording.report(result, Plots(target=rows.whole.target, predictions=shown))
     advised = correct_with(uri, data, settings) if found.recommendation == "correct" else Result()

@@ -1,8 +1,10 @@
 """Stores what a run hands on through --from, and reads it back."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from pipeline.commands.recording import Recording
 from pipeline.commands.stored import SEEN, read_seen
@@ -22,16 +24,21 @@ NOT_HANDED_ON = ("name", "study", "device", "ray")  # each command chooses these
 
 def write_handoff(handoff: Handoff, recording: Recording, seen: Seen | None = None) -> None:
     """`seen` is the model's record, which may hold rows that nothing handed on has seen."""
-    given = {
-        name: value.absolute() if isinstance(value, Path) else value
-        for name, value in handoff.given.items()
-        if name not in NOT_HANDED_ON and redact(str(value)) == str(value)
-    }
+    given = stored_settings(handoff.given)
     stored = {"format": FORMAT, "settings": given, "best": handoff.values, "scaler": handoff.scaler}
     (recording.artifacts / HANDOFF).write_text(json.dumps(plain(stored), indent=2))
     (seen or handoff.seen).save(recording.artifacts / SEEN)
     if seen and seen is not handoff.seen:
         handoff.seen.save(recording.artifacts / HANDED_SEEN)
+
+
+def stored_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Without any that holds a password."""
+    return {
+        name: value.absolute() if isinstance(value, Path) else value
+        for name, value in given.items()
+        if name not in NOT_HANDED_ON and redact(str(value)) == str(value)
+    }
 
 
 def read_handoff(store: Store, uri: str) -> Handoff:

@@ -8,6 +8,8 @@ import pandas as pd
 
 from pipeline.commands.context import Context
 from pipeline.commands.handoff import read_handoff
+from pipeline.commands.naming import run_name
+from pipeline.commands.provenance import describe_request, log_code
 from pipeline.commands.recording import Heading, Recording
 from pipeline.commands.stored import as_labelled
 from pipeline.errors import PipelineError
@@ -17,6 +19,7 @@ from pipeline.fitting.training import untrained_model
 from pipeline.models import kind_of
 from pipeline.present.findings.data import describe_task
 from pipeline.present.result import Result
+from pipeline.present.text import count
 from pipeline.request import Request, check
 from pipeline.search.machines import check_machine
 from pipeline.settings import COLUMNS, READING, Generator, Settings, rules
@@ -27,6 +30,7 @@ from pipeline.tables.reading.sources import STANDARD_INPUT
 from pipeline.tables.table import Table
 from pipeline.tables.unseen import UnseenRows, unseen_rows
 from pipeline.task import Handoff, Task
+from pipeline.tracking.datasets import describe_dataset
 from pipeline.tracking.export import check_exportable
 from pipeline.tracking.registry import check_name
 from pipeline.tracking.store import open_store
@@ -55,17 +59,20 @@ def open_task(request: Request, source: str | None, context: Context) -> Task:
 
 def task_heading(stage: str, request: Request, task: Task) -> Heading:
     """The subject is the experiment file's name, else the table's, without a suffix."""
-    name = request.file.name if request.file else task.prepared.table.name
-    subject, settings = Path(name.removesuffix(".gz")).stem, task.settings
-    return Heading(stage, subject, settings.experiment, settings.name or subject)
+    file = request.file.name if request.file else task.prepared.table.name
+    subject, settings = Path(file.removesuffix(".gz")).stem, task.settings
+    variants = f"{count(len(request.variants), 'variant')} ({subject})"
+    name = variants if request.variants else run_name(stage, task, subject)
+    return Heading(stage, subject, settings.experiment, settings.name or subject, name)
 
 
 def log_task(task: Task, recording: Recording) -> Result:
     """The opening of a run that fits something."""
     table, split = task.prepared.table, task.prepared.split
-    recording.run.log_dataset(table.name, split.digest, len(table.frame), list(table.frame.columns))
+    recording.log_dataset(describe_dataset(table, split.digest, task.request.data))
     experiment = Result(params={"experiment": recording.run.experiment})
-    return recording.log(recording.opening + describe_task(task) + experiment)
+    origin = describe_request({"": task}, recording.run.store) + log_code(task, recording)
+    return recording.log(recording.opening + describe_task(task) + experiment + origin)
 
 
 class _Tables:
@@ -109,7 +116,7 @@ def _open_task(request: Request, handed: Handoff, tables: _Tables) -> Task:
     if kind.is_users_code:
         check_exportable(untrained_model(kind, settings, prepared))
     task = task.continuing(handed, request.given)
-    return replace(task, reference=_read_reference(data, task))
+    return replace(task, request=request, reference=_read_reference(data, task))
 
 
 def _check_before_reading(request: Request, settings: Settings) -> None:

@@ -9,16 +9,19 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 
+from pipeline.commands import selection
 from pipeline.commands.background import InThisProcess
 from pipeline.commands.recording import Recording
 from pipeline.commands.stored import SEEN, seen_beside
 from pipeline.errors import PipelineError
+from pipeline.present import descriptions
 from pipeline.present.result import Result
 from pipeline.serving.model import Model
 from pipeline.tables.seen import Seen
 from pipeline.tracking.export import can_travel, export_model
 from pipeline.tracking.failures import StoreError
 from pipeline.tracking.package import log_model, save_model
+from pipeline.tracking.runs import DESCRIPTION
 
 EXPORTED = "exported"  # a folder in the run's scratch
 SERVED_BY_TORCH = "ONNX cannot express this network, so the model is served by torch, and needs it."
@@ -45,7 +48,8 @@ def publish(
             recording.run.log_folder(aside)
         runtime = exported.result()
         save_model(result.model, scratch / "model", scratch / EXPORTED)
-        uri = log_model(recording.run, scratch / "model", result.params, result.tags)
+        tags = result.tags | {DESCRIPTION: descriptions.of_model(result)}
+        uri = log_model(recording.run, scratch / "model", selection.parameters(result), tags)
     notes = [SERVED_BY_TORCH] if runtime == "torch" else []
     return Result(model_uri=uri, facts={"Model": uri}, notes=notes)
 

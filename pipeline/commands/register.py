@@ -11,6 +11,7 @@ from pipeline.commands.stored import StoredModel, open_model
 from pipeline.errors import PipelineError
 from pipeline.evaluation.gate import Contender, Decision, Evidence, Registration, judge, judge_first
 from pipeline.evaluation.truth import truth_table
+from pipeline.present import descriptions
 from pipeline.present.findings.registration import describe_registration, gate_fields
 from pipeline.present.next_commands import open_ui
 from pipeline.present.result import Result
@@ -82,7 +83,9 @@ def add_version(
                 break
         gate = gate_fields(decision) | {"champion_version": champion and champion.number}
         tags = {f"gate.{key}": value for key, value in gate.items() if value is not None}
-        version = registry.add_version(store, name, uri, tags, result.verdict).number
+        purpose = descriptions.of_registered_model(name, result.model.plan["target"])
+        version = registry.add_version(store, name, uri, tags, purpose).number
+        recording.run.rename(f"v{version} {recording.run.name}")
         for each in {alias, CHAMPION if decision.promoted else None}:
             if each:
                 registry.set_alias(store, name, each, version)

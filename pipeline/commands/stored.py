@@ -16,6 +16,7 @@ from pipeline.tables.table import Table
 from pipeline.tables.unseen import UnseenRows
 from pipeline.tables.weights import weighted_like
 from pipeline.tables.wild_labels import without_wild_labels
+from pipeline.tracking.datasets import describe_dataset
 from pipeline.tracking.location import Location, locate_model
 from pipeline.tracking.package import load_model
 from pipeline.tracking.runs import download
@@ -32,7 +33,11 @@ class StoredModel:
 
     def heading(self, stage: str, settings: Settings) -> Heading:
         default = settings.name or self.location.experiment
-        return Heading(stage, self.location.subject, settings.experiment, default)
+        version = self.location.version_uri
+        known = Result(
+            params={"model_version": version}, facts={"Given": version} if version else {}
+        )
+        return Heading(stage, self.location.subject, settings.experiment, default, known=known)
 
     def read(self, data: Path | str, settings: Settings) -> Table:
         """Labelled rows, read and weighted as the model's own were."""
@@ -69,10 +74,10 @@ def seen_beside(folder: Path) -> Path:
     return folder.with_name(f"{folder.name}.{SEEN}")
 
 
-def log_rows(recording: Recording, uri: str, rows: UnseenRows) -> Result:
+def log_rows(recording: Recording, uri: str, rows: UnseenRows, data: object) -> Result:
     """The opening of a run in which a stored model is given labelled rows."""
-    table, columns = rows.whole, list(rows.whole.frame.columns)
-    recording.run.log_dataset(table.name, table_digest(table), len(table.frame), columns)
+    recording.log_dataset(describe_dataset(rows.whole, table_digest(rows.whole), data))
+    recording.run.rename(f"{recording.run.name} on {rows.whole.name}")
     return recording.log(
         recording.opening + Result(params={"model_uri": uri}) + describe_rows(rows)
     )

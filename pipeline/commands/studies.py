@@ -9,7 +9,8 @@ from typing import Any
 
 from pipeline import __version__
 from pipeline.commands.recording import Recording
-from pipeline.present.result import plain
+from pipeline.commands.users_code import code_digest
+from pipeline.present.result import Result, plain
 from pipeline.request import Request
 from pipeline.search.machines import stay_connected
 from pipeline.search.storage import Storage
@@ -50,6 +51,7 @@ def claim_study(task: Task, caller: str) -> AbstractContextManager[Study | None]
         {name: chosen[name] for name in chosen if sections[name] in (COLUMNS, MODEL, TRAINING)}
         | {f"search.{name}": span for name, span in task.ranges.items()}
         | {"target": target, "data": task.prepared.split.digest}
+        | ({"code": code} if (code := code_digest(settings)) else {})
     )
     name = settings.study or f"{target[:40]}-{_digest([__version__, subject])}"
     # Commands that differ only in, say, --name need the same search: one waits, then reuses it.
@@ -59,8 +61,13 @@ def claim_study(task: Task, caller: str) -> AbstractContextManager[Study | None]
 
 def observer_for(recording: Recording) -> Observer:
     """Shows the progress, times the steps, and gives each trial a run under this one."""
+
+    def link(holder: str) -> None:
+        said = f"reused from runs:/{holder}"
+        recording.log(Result(tags={"optuna.reused_from": holder}, facts={"Trials": said}))
+
     context = recording.context
-    return Observer(context.progress, context.timing, partial(trial_runs, recording.run))
+    return Observer(context.progress, context.timing, partial(trial_runs, recording.run, link))
 
 
 def _digest(value: Any) -> str:

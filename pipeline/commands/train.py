@@ -1,5 +1,7 @@
 """train: fit one model, and put it on record. `run` and each of its variants do the same."""
 
+from dataclasses import replace
+
 from pipeline import workflow
 from pipeline.commands.handoff import write_handoff
 from pipeline.commands.opening import log_task
@@ -9,6 +11,7 @@ from pipeline.commands.register import add_version
 from pipeline.commands.stored import StoredModel
 from pipeline.commands.studies import observer_for
 from pipeline.commands.time_gate import at_one_cut_off
+from pipeline.engine.curves import ending_in_nan
 from pipeline.engine.threads import one_thread_each
 from pipeline.evaluation.gate import Contender, Decision, Evidence, judge, knows_newer_rows
 from pipeline.evaluation.truth import truth_table
@@ -28,7 +31,9 @@ def fit_and_record(
     try:
         fit = workflow.fit(task, observer_for(recording), study)
     except TrainingDiverged as error:
-        recording.log(result + describe_divergence(error))
+        found = describe_divergence(error)
+        curves = {name: ending_in_nan(curve) for name, curve in found.curves.items()}
+        recording.log(result + replace(found, curves=curves))
         raise
     # From here on, the other core is the background's.
     with keeping(fit.model, fit.seen, task.settings.name), one_thread_each():

@@ -1,5 +1,6 @@
 """Which epochs go on record."""
 
+import math
 from itertools import count
 
 Curve = list[tuple[int, float]]  # (epoch, value)
@@ -18,6 +19,11 @@ def thin(curve: Curve) -> Curve:
         return []
     step = stride(curve[-1][0])
     return [point for point in curve[:-1] if point[0] % step == 0] + curve[-1:]
+
+
+def ending_in_nan(curve: Curve) -> Curve:
+    """For a member that diverged. Its last finite value may be small, and pass for its result."""
+    return [*curve, (curve[-1][0] + 1, math.nan)] if curve else []
 
 
 def average(curves: list[Curve]) -> Curve:

@@ -16,6 +16,17 @@ def open_ui(store: Store) -> Result:
     )
 
 
+def link_to(store: Store, experiment_id: str, run_id: str) -> Result:
+    """The UI opens in its view for language models, where the experiment looks empty."""
+    page = f"/#/experiments/{experiment_id}/runs/{run_id}?workflowType=machine_learning"
+    if store.file:
+        return Result(facts={"Page": f"http://127.0.0.1:5000{page} (while `mlflow ui` runs)"})
+    if not store.uri.startswith("http"):
+        return Result()
+    server = re.sub(r"//[^/]*@", "//", store.uri).partition("?")[0].rstrip("/")
+    return Result(facts={"Page": server + page})
+
+
 def next_stage(stage: str, data: object, file: Path | None, run_id: str) -> Result:
     if not (file or isinstance(data, Path)):
         return Result()

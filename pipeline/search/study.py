@@ -227,10 +227,11 @@ def _check_subject(study: optuna.Study, subject: dict[str, Any]) -> None:
         study.set_user_attr(RECORD, {"format": FORMAT, "subject": subject})
         return
     require_format(record["format"], FORMAT, f'the study "{name}"')
-    then = record["subject"]
+    # The first studies did not record the user's code, and go on with whatever it is now.
+    then = {key: subject[key] for key in subject if key == "code"} | record["subject"]
     if differences := [
-        "other data"
-        if key == "data"
+        f"other {key}"
+        if key in ("data", "code")
         else f"{key} {then.get(key, 'at its default')} (now {subject.get(key, 'at its default')})"
         for key in then | subject
         if then.get(key) != subject.get(key)

@@ -1,6 +1,5 @@
 """Where a model's files are. It imports neither torch nor, for a folder, MLflow."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ class Location:
     subject: str  # what to call it
     experiment: str
     run_id: str | None = None  # of the run that made it, if the store still has that
+    version_uri: str | None = None  # models:/NAME/1: an alias moves on, and so is no record
 
 
 def is_stored(uri: str) -> bool:
@@ -44,6 +44,7 @@ def locate_model(uri: str, downloads: Path) -> Location:
         with suppress(MissingError):
             run = get_run(store, stored.run_id)
             experiment, run_id = run.experiment, run.id
-    registered = re.match(r"models:/[^/@]+[/@].", uri)
-    subject = uri.removeprefix("models:/") if registered else experiment
-    return Location(stored.folder, stored.uri, subject, experiment, run_id)
+    version = stored.version
+    subject = f"{version.name} v{version.number}" if version else experiment
+    version_uri = version.model_uri if version else None
+    return Location(stored.folder, stored.uri, subject, experiment, run_id, version_uri)

@@ -21,6 +21,7 @@ class StoredModel:
     folder: Path
     uri: str  # models:/m-…, or models:/NAME/1 for a version that is no logged model
     run_id: str | None
+    version: Version | None = None  # that it was asked for as
 
 
 def fetch_model(store: Store, uri: str, downloads: Path) -> StoredModel:
@@ -49,8 +50,8 @@ def _fetch_version(store: Store, version: Version, downloads: Path) -> StoredMod
     folder = _fetch_files(store, version.model_uri, location, downloads)
     model_id, run_id = _origin(folder)
     if logged := _whole_model(store, model_id):
-        return StoredModel(folder, logged.model_uri, logged.source_run_id)
-    return StoredModel(folder, version.model_uri, run_id or version.run_id)
+        return StoredModel(folder, logged.model_uri, logged.source_run_id, version)
+    return StoredModel(folder, version.model_uri, run_id or version.run_id, version)
 
 
 def _fetch_files(store: Store, uri: str, location: str, downloads: Path) -> Path:

@@ -22,6 +22,7 @@ import yaml
 from pipeline.errors import PipelineError
 from pipeline.serving.loader import DATA, DESCRIPTION, FORMAT, ONNX, read_model
 from pipeline.serving.model import Model
+from pipeline.tracking.example import write_example
 from pipeline.tracking.failures import StoreError
 from pipeline.tracking.quiet import quietly
 from pipeline.tracking.signature import build_signature
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from pipeline.tracking.runs import Run
 
 REQUIRED = ("mlflow", "numpy", "pandas")  # and the network's runtime
+# MLflow refuses these signs in a logged model's name.
+NAMEABLE = str.maketrans({".": "·", "/": " ", ":": " ", "%": "", '"': "", "'": ""})
 
 
 def save_model(model: Model, folder: Path, exported: Path | None = None) -> None:
@@ -57,8 +60,8 @@ def save_model(model: Model, folder: Path, exported: Path | None = None) -> None
 def log_model(
     run: "Run", folder: Path, params: Mapping[str, Any] = {}, tags: Mapping[str, Any] = {}
 ) -> str:
-    """Upload a saved model as an output of the run, and give its URI."""
-    from pipeline.tracking.runs import as_text
+    """Upload a saved model as an output of the run, under the run's name, and give its URI."""
+    from pipeline.tracking.runs import as_text, source_tags
 
     store, client = run.store, run.store.client
     manifest = _manifest(folder, str(folder))
@@ -66,10 +69,9 @@ def log_model(
     mark = {"upload": uuid.uuid4().hex}
 
     def make() -> Any:
-        marked = as_text({"mlflow.source.name": "pipeline", **tags, **mark})
-        return client.create_logged_model(
-            run.experiment_id, "model", run.id, marked, as_text(params)
-        )
+        marked = as_text({**source_tags(), **tags, **mark})
+        name = run.name.translate(NAMEABLE)[:250] or "model"
+        return client.create_logged_model(run.experiment_id, name, run.id, marked, as_text(params))
 
     def find() -> Any:
         condition = f"tags.upload = '{mark['upload']}'"
@@ -163,6 +165,7 @@ def _write_manifest(model: Model, folder: Path, package: str) -> None:
     with quietly():
         size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
         manifest = mlflow.models.Model(signature=build_signature(model.plan), model_size_bytes=size)
+        manifest.saved_input_example_info = write_example(model.plan, folder)
         manifest.add_flavor("pytorch", model_data=DATA, pytorch_version=str(torch.__version__))
         if (folder / DATA / ONNX).exists():
             version = metadata.version("onnx")

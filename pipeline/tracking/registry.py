@@ -1,5 +1,6 @@
 """Registered models: their versions and aliases."""
 
+import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,10 +13,11 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from pipeline.errors import PipelineError, suggest
 from pipeline.redaction import redact
 from pipeline.tracking.failures import MissingError, TakenError
-from pipeline.tracking.runs import as_text
+from pipeline.tracking.runs import DESCRIPTION, as_text
 from pipeline.tracking.store import Store
 
 CHAMPION = "champion"
+VERSIONS = "mlflow.modelVersions"  # a logged model without this tag shows as "Not registered"
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Version:
     run_id: str | None
     aliases: tuple[str, ...]
     tags: dict[str, str]
+    description: str = ""
 
     @property
     def model_uri(self) -> str:
@@ -92,18 +95,23 @@ def logged_model(store: Store, uri: str) -> LoggedModel:
 
 
 def add_version(
-    store: Store, name: str, model_uri: str, tags: Mapping[str, Any] = {}, description: str = ""
+    store: Store, name: str, model_uri: str, tags: Mapping[str, Any] = {}, purpose: str = ""
 ) -> Version:
-    """Register models:/m-…, or the files of models:/NAME/1, as the next version of `name`."""
+    """Register models:/m-…, or the files of models:/NAME/1, as the next version of `name`.
+
+    The version takes its source's description. `purpose` describes `name`, if that is new.
+    """
     check_name(name)
     client = store.client
     if copied := re.fullmatch(r"models:/([^/]+)/(\d+)", model_uri):
-        model_id, run_id = None, get_version(store, *copied.groups()).run_id
+        source = get_version(store, *copied.groups())
+        model_id, run_id, description = None, source.run_id, source.description
     else:
         logged = logged_model(store, model_uri)
         model_id, run_id = logged.model_id, logged.source_run_id
+        description = logged.tags.get(DESCRIPTION, "")
     with suppress(TakenError):
-        store.call(client.create_registered_model, name)
+        store.call(client.create_registered_model, name, description=purpose or None)
     before = {each.version for each in _search(store, name)}
 
     def make() -> ModelVersion:
@@ -112,7 +120,7 @@ def add_version(
             model_uri,
             run_id,
             as_text(tags),
-            description=redact(description) or None,
+            description=description or None,
             model_id=model_id,
         )
 
@@ -121,6 +129,10 @@ def add_version(
         return next((each for each in new if each.source == model_uri), None)
 
     version = store.create(make, find)
+    if model_id:
+        listed = json.loads(logged.tags.get(VERSIONS, "[]"))
+        listed.append({"name": name, "version": int(version.version)})
+        store.call(client.set_logged_model_tags, model_id, {VERSIONS: json.dumps(listed)})
     return _describe(version, _get(store, name))
 
 
@@ -166,4 +178,5 @@ def _search(store: Store, name: str) -> list[ModelVersion]:
 def _describe(version: ModelVersion, model: RegisteredModel) -> Version:
     number = int(version.version)
     aliases = tuple(sorted(alias for alias, at in model.aliases.items() if int(at) == number))
-    return Version(model.name, number, version.run_id or None, aliases, version.tags)
+    run_id, description = version.run_id or None, version.description or ""
+    return Version(model.name, number, run_id, aliases, version.tags, description)

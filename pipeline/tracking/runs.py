@@ -1,6 +1,5 @@
 """Writes runs, and reads them back."""
 
-import json
 import math
 import os
 import re
@@ -8,7 +7,7 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from getpass import getuser
 from pathlib import Path, PurePosixPath
@@ -23,7 +22,8 @@ from pipeline.tracking.failures import MissingError, StoreError, TakenError, rea
 from pipeline.tracking.folders import artifact_root
 from pipeline.tracking.store import Store
 
-PARENT = "mlflow.parentRunId"
+PARENT, NAME, DESCRIPTION = "mlflow.parentRunId", "mlflow.runName", "mlflow.note.content"
+GIT_TAGS = tuple(f"mlflow.source.git.{name}" for name in ("commit", "branch", "dirty"))
 EXPERIMENTS_PER_SEARCH = 100  # a hosted store may refuse more
 MADE_UP_NAME = re.compile(r"[a-z]+-[a-z]+-\d+")  # as MLflow names a run: "bold-newt-42"
 
@@ -36,7 +36,9 @@ class Run:
     experiment: str
     store: Store
     experiment_id: str
-    launched_with: frozenset[str] = frozenset()  # parameters that `mlflow run` has logged
+    name: str
+    is_named_by_user: bool = False  # with `mlflow run --run-name`
+    launched_with: frozenset[str] = frozenset()  # parameters and git tags that `mlflow run` logged
 
     def log(
         self,
@@ -45,26 +47,34 @@ class Run:
         curves: Mapping[str, Iterable[tuple[int, float]]] = {},
         tags: Mapping[str, Any] = {},
         model_uri: str | None = None,
+        dataset: entities.Dataset | None = None,
     ) -> None:
-        """One batch. `metrics` are linked to the model, and end any curve of the same name."""
+        """One batch. `metrics` are linked to the model and the dataset, and end any curve of the
+        same name."""
         now = _now()
         logged = re.fullmatch(r"models:/(m-[\w-]+)", model_uri or "")
-        model_id = logged[1] if logged else None
+        links = {"model_id": logged[1]} if logged else {}
+        if logged and dataset:
+            links |= {"dataset_name": dataset.name, "dataset_digest": dataset.digest}
         points = [
             entities.Metric(name, float(value), now, int(step))
             for name, curve in curves.items()
             for step, value in curve
         ]
         after = {point.key: point.step + 1 for point in points}
-        points += [
-            entities.Metric(name, float(value), now, after.get(name, 0), model_id=model_id)
+        scores = [
+            entities.Metric(name, float(value), now, after.get(name, 0), **links)
             for name, value in metrics.items()
+            if math.isfinite(value)
         ]
-        fresh = {name: value for name, value in params.items() if name not in self.launched_with}
+        fresh, tags = (
+            {name: value for name, value in each.items() if name not in self.launched_with}
+            for each in (params, tags)
+        )
         self.store.call(
             self.store.client.log_batch,
             self.id,
-            [point for point in points if math.isfinite(point.value)],
+            [*scores, *(point for point in points if not math.isinf(point.value))],
             [entities.Param(*pair) for pair in as_text(fresh).items()],
             [entities.RunTag(*pair) for pair in as_text(tags).items()],
             synchronous=True,
@@ -84,18 +94,20 @@ class Run:
 
         self.store.call(link_once)
 
-    def log_dataset(self, name: str, digest: str, rows: int, columns: list[str]) -> None:
-        schema = [{"type": "any", "name": column, "required": True} for column in columns]
-        listed = json.dumps({"mlflow_colspec": schema})
-        dataset = entities.Dataset(
-            name=redact(name)[:500],
-            digest=digest[:36],
-            source_type="code",
-            source=json.dumps({"tags": {}}),
-            schema=listed if len(listed) < 65_536 else None,  # the most that any database takes
-            profile=json.dumps({"num_rows": int(rows), "num_elements": int(rows) * len(columns)}),
-        )
+    def log_dataset(self, dataset: entities.Dataset) -> None:
         self.store.call(self.store.client.log_inputs, self.id, [entities.DatasetInput(dataset, [])])
+
+    def rename(self, name: str) -> None:
+        if not self.is_named_by_user:
+            self.log(tags={NAME: name})
+
+    def explain_failure(self, description: str, label: str = "") -> None:
+        """The store may be what failed, so this neither waits for it nor hides the first error."""
+        renamed = {NAME: f"{label}: {self.name}"} if label and not self.is_named_by_user else {}
+        tags = as_text({DESCRIPTION: description, **renamed})
+        with suppress(StoreError):
+            batch = [entities.RunTag(*pair) for pair in tags.items()]
+            self.store.call_once(self.store.client.log_batch, self.id, tags=batch, synchronous=True)
 
     def child(
         self, name: str, kind: str, tags: Mapping[str, Any] = {}
@@ -225,6 +237,19 @@ def download(store: Store, run_uri_or_id: str, artifact: str, into: Path) -> Pat
     return Path(store.call(store.client.download_artifacts, run.run_id, artifact, str(into)))
 
 
+def tag_if_ours(store: Store, run_id: str, tags: Mapping[str, Any]) -> str | None:
+    """Tag a run of an earlier command, and give its parent. It may be gone, or in another store."""
+    if (run := _own_run(store, run_id)) is None:
+        return None
+    if not as_text(tags).items() <= run.data.tags.items():
+        _reopen(store, run, "").log(tags=tags)
+    return run.data.tags.get(PARENT)
+
+
+def source_tags() -> dict[str, str]:
+    return {"mlflow.source.name": "pipeline", "mlflow.source.type": "LOCAL", "mlflow.user": _user()}
+
+
 def as_text(values: Mapping[str, Any]) -> dict[str, str]:
     """Parameters or tags as they are stored: spelt as on the command line, with no password."""
     return {
@@ -265,8 +290,9 @@ def _open(store: Store, experiment: str, name: str, kind: str, tags: Mapping[str
     outer = _reopen(store, found, _experiment_name(store, found))
     if active or "kind" in found.data.tags:  # a launcher's run can be adopted only once
         return outer.open_child(name, kind, tags)
-    renamed = {"mlflow.runName": name} if MADE_UP_NAME.fullmatch(found.info.run_name) else {}
-    outer.log(tags={**tags, "kind": kind, **renamed})
+    if MADE_UP_NAME.fullmatch(outer.name):
+        outer = replace(outer, name=name, is_named_by_user=False)
+    outer.log(tags={**tags, "kind": kind, NAME: outer.name})
     return outer
 
 
@@ -274,15 +300,14 @@ def _create(
     store: Store, experiment_id: str, experiment: str, name: str, tags: Mapping[str, Any]
 ) -> Run:
     started = _now()
-    own = {"mlflow.source.name": "pipeline", "mlflow.source.type": "LOCAL", "mlflow.user": _user()}
-    written = as_text({**own, **tags, "mlflow.runName": name})
+    written = as_text({**source_tags(), **tags, NAME: name})
 
     def find() -> entities.Run | None:
         runs = store.client.search_runs([experiment_id], f"attributes.start_time = {started}")
         return next((run for run in runs if written.items() <= run.data.tags.items()), None)
 
     run = store.create(lambda: store.client.create_run(experiment_id, started, written), find)
-    return Run(run.info.run_id, experiment, store, experiment_id)
+    return Run(run.info.run_id, experiment, store, experiment_id, name)
 
 
 def _experiment_id(store: Store, name: str) -> str:
@@ -354,8 +379,9 @@ def _experiment_name(store: Store, run: entities.Run) -> str:
 
 
 def _reopen(store: Store, run: entities.Run, experiment: str) -> Run:
-    info = run.info
-    return Run(info.run_id, experiment, store, info.experiment_id, frozenset(run.data.params))
+    info, git = run.info, GIT_TAGS if GIT_TAGS[0] in run.data.tags else ()
+    launched = frozenset([*run.data.params, *git])
+    return Run(info.run_id, experiment, store, info.experiment_id, info.run_name, True, launched)
 
 
 def _record(run: entities.Run, experiment: str) -> RunRecord:

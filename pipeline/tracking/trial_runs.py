@@ -1,22 +1,24 @@
 """A nested MLflow run for each trial, kept in step with the Optuna study."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from pipeline.engine.curves import ending_in_nan
 from pipeline.engine.job import Ending, Outcome
 from pipeline.fitting.ranges import Values
-from pipeline.search.study import Study
+from pipeline.search.study import Study, Trial
 from pipeline.search.waves import TrialLog
 from pipeline.tracking.failures import AwayError, StoreError
 from pipeline.tracking.ownership import owner_tags
-from pipeline.tracking.runs import Run, end_dead_run
+from pipeline.tracking.runs import NAME, Run, end_dead_run, tag_if_ours
 
 STATUSES: dict[Ending, str] = {"complete": "FINISHED", "pruned": "FINISHED", "diverged": "FAILED"}
 
 
 @contextmanager
-def trial_runs(parent: Run, study: Study) -> Iterator[TrialLog]:
-    log = _TrialRuns(parent, study.name)
+def trial_runs(parent: Run, on_reuse: Callable[[str], object], study: Study) -> Iterator[TrialLog]:
+    """`on_reuse` hears of the earlier run that holds the best of the trials that are reused."""
+    log, best_before = _TrialRuns(parent, study.name), study.best
     try:
         parent.log(tags={"optuna.study": study.name})
         # The study is ours, so its last driver is gone, on whatever machine it ran.
@@ -24,6 +26,10 @@ def trial_runs(parent: Run, study: Study) -> Iterator[TrialLog]:
             end_dead_run(parent.store, study.driver, _statuses(study))
         study.set_driver(parent.id)
         yield log
+        if best_before and (holder := _mark(parent, best_before, best_before == study.best)):
+            on_reuse(holder)
+        if study.best and study.best != best_before:
+            _mark(parent, study.best, is_best=True)
     except StoreError as error:
         log.abandon(_statuses(study))
         raise StoreError(
@@ -32,6 +38,22 @@ def trial_runs(parent: Run, study: Study) -> Iterator[TrialLog]:
     except BaseException:
         log.abandon(_statuses(study))
         raise
+
+
+def _mark(parent: Run, trial: Trial, is_best: bool) -> str | None:
+    """Say whether the trial is the study's best, and give the run that it is nested in."""
+    name = _name(trial.number, trial.values, "best" if is_best else trial.ending)
+    tags = {NAME: name, "best": str(is_best).lower()}
+    return tag_if_ours(parent.store, trial.run_id, tags) if trial.run_id else None
+
+
+def _name(number: int, values: Values, standing: str = "complete") -> str:
+    """Such as "trial 3 (pruned) lr=0.079"."""
+    spelt = [
+        f"{name}={value:.2g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in sorted(values.items(), key=lambda item: item[0] != "lr")
+    ]
+    return " ".join([f"trial {number}", *[f"({standing})"] * (standing != "complete"), *spelt])
 
 
 def _statuses(study: Study) -> dict[str, str]:
@@ -47,17 +69,19 @@ class _TrialRuns(TrialLog):
         self._open: dict[int, tuple[Run, Values]] = {}
 
     def start(self, number: int, values: Values) -> str:
-        rate = f" lr={values['lr']:.2g}" if "lr" in values else ""
         tags = {**self._tags, "optuna.trial": number}
-        run = self._parent.open_child(f"trial {number}{rate}", "trial", tags)
+        run = self._parent.open_child(_name(number, values), "trial", tags)
         self._open[number] = run, values
         return run.id
 
     def record(self, number: int, outcome: Outcome) -> None:
         run, values = self._open[number]
-        kept = {} if outcome.ending == "diverged" else {"val_rmse": outcome.val_rmse}
+        kept = {"val_rmse": outcome.val_rmse}
         curves = {"train_loss": outcome.train_losses, "val_rmse": outcome.val_rmses}
-        run.log(values, kept, curves, {"state": outcome.ending})
+        if outcome.ending == "diverged":
+            kept, curves = {}, {name: ending_in_nan(curve) for name, curve in curves.items()}
+        tags = {"state": outcome.ending, NAME: _name(number, values, outcome.ending)}
+        run.log(values, kept, curves, tags)
 
     def close(self, number: int, ending: Ending) -> None:
         self._open[number][0].end(STATUSES[ending])

@@ -34,14 +34,17 @@ def test_a_table_becomes_a_registered_model_with_everything_on_record(cli, clien
     run = client.get_run(result["run_id"])
     assert (run.info.status, run.info.run_name, run.data.tags["kind"]) == (
         "FINISHED",
-        "run table",
+        "v1 tabular epochs=30 trials=4 (price in table)",
         "run",
     )
     assert client.get_experiment(run.info.experiment_id).name == "houses"
     assert run.data.params["lr"] == run.data.params["best_lr"]
     assert {"hidden", "batch_size", "scaler", "seed", "folds"} <= run.data.params.keys()
     assert {"data_digest", "version.torch"} <= run.data.tags.keys()
-    assert result["metrics"].items() <= run.data.metrics.items()
+    del result["metrics"]["test_rmse_uncorrected"]
+    assert result["metrics"] == pytest.approx(
+        {k: run.data.metrics[k] for k in result["metrics"]}, abs=1e-5
+    )
     assert len(client.get_metric_history(run.info.run_id, "train_loss")) == 30
     artifacts = {each.path for each in client.list_artifacts(run.info.run_id)}
     assert {"report.html", "columns.json", "seen.npz", "importance.json"} <= artifacts

@@ -102,11 +102,8 @@ def test_mlflow_run_leaves_one_run_in_the_callers_store(clone, as_url):
     project = clone.as_uri() if as_url else clone
     call("mlflow", "run", project, "--env-manager=local", "--experiment-name=launched", *given)
     (run,) = top_runs("launched")
-    assert (run.info.status, run.info.run_name, run.data.tags["kind"]) == (
-        "FINISHED",
-        "run a line",
-        "run",
-    )
+    assert (run.info.status, run.data.tags["kind"]) == ("FINISHED", "run")
+    assert run.info.run_name.endswith("(y in a line)")
     assert float(run.data.params["lr"]) == 0.1 and run.data.metrics["test_rmse"] < 0.15
     assert not list(clone.glob("ml[fr]*"))
 

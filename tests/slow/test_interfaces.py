@@ -16,6 +16,8 @@ from tests.slow.terminal import call, serving
 pytestmark = pytest.mark.slow
 HOSTILE = "<script>document.title='run'</script> $面积$"
 PLOT = "[...document.querySelectorAll('.js-plotly-plot')].find(plot => plot.offsetWidth)"
+RUN = "v1 mlp epochs=40 trials=8 (price in houses)"
+TRIAL = r"trial \d( \(\w+\))? lr="
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
@@ -27,7 +29,8 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def result(folder):
     with chdir(folder):
-        data = save(houses().rename(columns={"area": HOSTILE}), "houses.csv")
+        frame = houses()
+        data = save(frame.assign(**{HOSTILE: frame.price / 100}), "houses.csv")
         options = ["--target=price", "--name=houses", "--model=mlp", "--trials=8", "--epochs=40"]
         return json.loads(call("pipeline", "run", data, *options, "--json"))
 
@@ -65,11 +68,30 @@ def page():
 
 def test_trials_fold_under_their_parent(ui, runs, page):
     page.goto(f"{ui}/experiments/{runs[0]}/runs")
-    page.get_by_role("link", name="run houses").wait_for()
-    trials = page.get_by_role("link", name=re.compile(r"trial \d lr="))
+    page.get_by_role("link", name=RUN).first.wait_for()
+    trials = page.get_by_role("link", name=re.compile(TRIAL))
     assert trials.count() == 0
     page.locator(".ag-row").get_by_role("button").first.click()
     trials.nth(7).wait_for()
+    assert (
+        trials.filter(has_text="(best)").count() == 1 <= trials.filter(has_text="(pruned)").count()
+    )
+
+
+def test_the_runs_page_shows_its_warning_as_text_and_links_to_its_version(ui, runs, result, page):
+    page.goto(f"{ui}/experiments/{runs[0]}/runs/{result['run_id']}?workflowType=machine_learning")
+    page.get_by_text(f'Warning: "{HOSTILE}" all but copies the target').wait_for()
+    link = page.get_by_role("link", name="models:/houses/1")
+    assert link.get_attribute("href") == "#/models/houses/versions/1"
+    page.goto(f"{ui}/runs/{result['run_id']}")  # as a description links to another run
+    page.get_by_role("heading", name=RUN).wait_for()
+
+
+def test_the_logged_model_shows_its_version_data_and_inputs(ui, runs, result, page):
+    page.goto(f"{ui}/experiments/{runs[0]}/models/{result['model_uri'].removeprefix('models:/')}")
+    page.get_by_role("row", name="garden true or false").wait_for()
+    page.get_by_text(re.compile(r"houses\.csv \(#?\w+\)")).first.wait_for()
+    page.get_by_text("Registered", exact=True).wait_for()
 
 
 def test_the_compare_view_plots_the_rate_against_the_error(ui, runs, page):
@@ -90,7 +112,7 @@ def test_curves_overlay(ui, runs, page):
     ids = json.dumps([run.info.run_id for run in trials if run.info.status == "FINISHED"][:3])
     keys = 'metric="val_rmse"&plot_metric_keys=["val_rmse"]&x_axis=step'
     page.goto(f'{ui}/metric?runs={ids}&experiments=["{experiment}"]&{keys}')
-    legend = page.get_by_text(re.compile(r"trial \d lr=\S+ \(val_rmse\)"))
+    legend = page.get_by_text(re.compile(TRIAL + r"\S+ \(val_rmse\)"))
     legend.nth(2).wait_for()
     assert legend.count() == 3
 
@@ -107,7 +129,8 @@ def test_the_report_and_a_figure_open_among_the_artifacts(ui, runs, result, page
 def test_a_version_leads_back_to_its_run_and_its_data(ui, page):
     page.goto(f"{ui}/models/houses/versions/1")
     page.get_by_text("champion").first.wait_for()
-    page.get_by_role("link", name="run houses").click()
+    page.get_by_text("all but copies the target").wait_for()
+    page.get_by_role("link", name=RUN).click()
     page.get_by_text(re.compile(r"houses\.csv \(\w+\)")).wait_for()
 
 
