@@ -83,7 +83,7 @@ def evaluate_model(
         recommendation = "check" if is_mended or math.isnan(trial.rmse) else "retrain"
     elif rows.left_out and math.isclose(own.rmse, announced or 0, rel_tol=1e-4):
         recommendation = "check" if faults else "keep"  # its own test rows: nothing has changed
-    elif trial.helps:
+    elif trial.helps and (faults or not model.uncertainty):  # else it was announced with that bias
         recommendation = "correct" if is_mended else "retrain"
 
     truth = None
@@ -111,8 +111,12 @@ def _faults(
     low = LOW_TRUSTED_COVERAGE if model.uncertainty else LOW_COVERAGE
     lowest = min(low, COVERAGE - chance * math.sqrt(COVERAGE * (1 - COVERAGE)))
     is_off = abs(own.mean_residual) > chance * own.rmse
+    tolerated = _tolerated(model, model.facts.get("expected_rmse"), weights)
+    if model.uncertainty and coverage and coverage.share >= low:
+        # The rows that corrected it may have missed rare large errors, which its own labels showed.
+        tolerated = max(tolerated, WORSE * (label_rmse(model) or 0))
     found: dict[Fault, bool] = {
-        "error": own.rmse > _tolerated(model, model.facts.get("expected_rmse"), weights),
+        "error": own.rmse > tolerated,
         "coverage": coverage is not None and coverage.share < lowest,
         "total": total is not None and abs(total - 1) > WRONG_TOTAL and is_off,
     }

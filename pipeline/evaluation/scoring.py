@@ -68,7 +68,7 @@ def score_model(prepared: Prepared, trained: Trained, model: Model) -> Scored:
     facts: dict[str, Any] = {
         "worse_than_mean": against_mean.standing(CLEAR) < 0 and against_mean.share < -LARGE
     }
-    facts |= {} if kind == "train" else {"expected_rmse": own.rmse}
+    facts |= {} if kind == "train" else {"expected_rmse": own.rmse, "expected_rows": len(rows)}
     model = with_its_inputs(replace(model, facts=model.facts | facts), prepared, trained)
     return Scored(model, kind, rows, before, prediction, own, uncorrected, validation, coverage)
 

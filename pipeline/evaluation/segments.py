@@ -80,7 +80,7 @@ def segments_of(cells: pd.Series, outcomes: Outcomes) -> list[Segment]:
         of_bias = np.sqrt((rows - 1.5) * np.log1p(shift**2 / spread))
         of_coverage = np.sqrt(2 * rows * _divergence(coverage, usual))
         evidence: dict[Fault, np.ndarray] = {
-            "bias": of_bias * (np.minimum(shift**2, bias**2) > NOTABLE_BIAS**2 * squared),
+            "bias": of_bias * (np.abs(bias) - abs(whole(errors)) > NOTABLE_BIAS * np.sqrt(squared)),
             "coverage": of_coverage * (coverage < min(NOTABLE_COVERAGE, usual)),
             "error": means(rank) * np.sqrt(12 * rows) * (squared > NOTABLE_ERROR**2 * elsewhere),
         }
@@ -100,7 +100,7 @@ def segments_of(cells: pd.Series, outcomes: Outcomes) -> list[Segment]:
 def worst_segments(
     frame: pd.DataFrame, columns: Iterable[str], outcomes: Outcomes
 ) -> list[tuple[Segment, Fault]]:
-    """Those with a fault beyond chance, given how many were looked at; the clearest first."""
+    """Those with a fault beyond chance, given how many were looked at; the gravest first."""
     columns = list(dict.fromkeys(columns))
     some = slice(None, None, math.ceil(len(frame) / max(MOST_CELLS // len(columns), 2000)))
     outcomes = Outcomes(*(each[some] for each in outcomes))
@@ -116,8 +116,14 @@ def worst_segments(
         for segment in found
         for fault in [each for each in segment.faults if segment.faults[each] > chance][:1]
     ]
-    # Large errors are no surprise where the intervals allow for them, so they come last.
-    return sorted(clear, key=lambda pair: (pair[1] == "error", -pair[0].faults[pair[1]]))
+    return sorted(clear, key=lambda pair: -_gravity(*pair))
+
+
+def _gravity(segment: Segment, fault: Fault) -> float:
+    """From 0 to 1. Large errors are no surprise where the intervals allow for them."""
+    if fault == "bias":
+        return abs(segment.mean_residual) / segment.rmse
+    return 1 - segment.coverage if fault == "coverage" else 0
 
 
 def _divide(cells: pd.Series) -> tuple[np.ndarray, list[tuple[object, object]]]:

@@ -111,7 +111,7 @@ def plot_trusted(estimate: Estimate, truth: TruthScore | None) -> Predictions:
 
 
 def plot_bias(estimate: Estimate) -> BiasPlot:
-    """Along the correction's column, at a typical prediction; without one, along the prediction."""
+    """Along the correction's column, at the mean prediction; without one, along the prediction."""
     (actual, prediction, _), bias = estimate.rows, estimate.bias
     by, features, correction = bias.form.by, bias.form.features, bias.correction
     few, levels = sample(np.arange(len(actual)), MOST_POINTS), by.get("levels", []) if by else []
@@ -119,12 +119,14 @@ def plot_bias(estimate: Estimate) -> BiasPlot:
         x = prediction
         places = at = np.linspace(x.min(), x.max(), GRID_POINTS)
         grid = np.empty((GRID_POINTS, 0))
+    elif levels:
+        x, few = features.argmax(1), few[features[few].any(1)]
+        places, grid = np.arange(len(levels)), np.eye(len(levels))
+        at = prediction @ features / features.sum(0).clip(min=1)
     else:
-        x = features.argmax(1) if levels else features[:, 0].astype(float)
-        places = np.arange(len(levels)) if levels else np.linspace(x.min(), x.max(), GRID_POINTS)
-        grid = np.eye(len(levels)) if levels else places[:, None]
-        at = np.full(len(places), prediction.mean())
-        few = few[features[few].any(1)] if levels else few
+        x = features[:, 0].astype(float)
+        places = np.linspace(x.min(), x.max(), GRID_POINTS)
+        at, grid = np.full(GRID_POINTS, prediction.mean()), places[:, None]
     too_high = at - correction.apply(at, grid)
     standard_error = bias.uncertainty.standard_error(correction, at, grid)
     residual = actual - correction.apply(prediction, features)

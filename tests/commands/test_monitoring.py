@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from pipeline import workflow
+from pipeline.evaluation.correcting import correct_on_reference
 from pipeline.evaluation.monitoring import evaluate_model
 from pipeline.evaluation.segments import Outcomes, worst_segments
 from pipeline.present.findings.of_evaluation import describe_evaluation
@@ -44,6 +45,15 @@ def test_a_wrong_total_is_told_and_a_fault_on_its_own_test_rows_asks_for_no_retr
     assert "total" in found.details["faults"] and "--loss mse" in found.verdict
     at_once = evaluate(medians.model, spending(0), medians.seen)
     assert at_once.details["recommendation"] == "check" and "retrain" not in at_once.verdict
+
+
+def test_rare_errors_that_a_few_trusted_rows_missed_ask_for_no_retraining():
+    model = fit(line(1000, noise=0.5), **QUICK).model
+    trusted = read_for_model(line(30, seed=1), model.plan, Settings())
+    fresh = line(1000, seed=2, noise=0.07)
+    fresh["y"] += np.resize([3, *[0] * 99, -3, *[0] * 99], 1000)
+    found = evaluate(correct_on_reference(model, trusted, Settings()).model, fresh)
+    assert found.metrics["eval_rmse"] > 0.3 and found.details["recommendation"] == "keep"
 
 
 def test_a_correction_that_makes_most_rows_worse_is_not_advised():

@@ -102,6 +102,17 @@ def test_biased_noise(cli, client):
         assert variants[name]["metrics"]["truth_mae"] < 1.5 * s
 
 
+def test_bias_forms_finds_each_form(cli, client):
+    _, variants = study(cli, "bias_forms", "--form", "auto")
+    assert [each["correction"] for each in variants.values()] == [
+        {"form": "offset"},
+        {"form": "factor"},
+        {"form": "offset", "by": "site"},
+        {"form": "offset", "by": "date"},
+    ]
+    assert all(each["metrics"]["truth_rmse"] < 0.2 for each in variants.values())
+
+
 def test_optimizers_start_alike_and_end_in_the_order_that_theory_gives(cli, client):
     _, variants = study(cli, "optimizers")
     curves = {name: losses(client, each) for name, each in variants.items()}

@@ -19,7 +19,7 @@ def plot_bias_course(bias: BiasPlot, target: str) -> Figure:
 
 def _along_a_quantity(bias: BiasPlot, target: str) -> Figure:
     along = legible(bias.by, "input") if bias.by else f"uncorrected prediction of {target}"
-    figure, axes = new_plot(TITLE, _subtitle(bias), along, f"{target} reads too high by")
+    figure, axes = new_plot(TITLE, _subtitle(len(bias.x)), along, f"{target} reads too high by")
     too_high, margin = drawable(bias.too_high), drawable(2 * bias.standard_error)
     axes.plot(bias.x, drawable(bias.y), label="a row", **cloud(BLUE, len(bias.x)))
     axes.fill_between(
@@ -39,8 +39,8 @@ def _by_level(bias: BiasPlot, target: str) -> Figure:
     shown = np.delete(order, slice(MOST_LEVELS // 2, -MOST_LEVELS // 2))
     hidden = f"; {len(order) - len(shown)} levels left out" * (len(shown) < len(order))
     labels = f"{target} reads too high by", legible(bias.by or "", "category")
-    figure, axes = new_plot(TITLE, _subtitle(bias) + hidden, *labels)
     rows, heights = np.nonzero(bias.x[:, None] == shown)
+    figure, axes = new_plot(TITLE, _subtitle(len(rows)) + hidden, *labels)
     dots = axes.plot(drawable(bias.y[rows]), heights - 0.2, label="a row", **cloud(BLUE, len(rows)))
     too_high, margin = drawable(bias.too_high[shown]), drawable(2 * bias.standard_error[shown])
     bars = axes.errorbar(
@@ -53,5 +53,5 @@ def _by_level(bias: BiasPlot, target: str) -> Figure:
     return figure
 
 
-def _subtitle(bias: BiasPlot) -> str:
-    return f"rows that gave it ({len(bias.x):,} shown)"
+def _subtitle(shown: int) -> str:
+    return f"rows that gave it ({shown:,} shown)"

@@ -2,7 +2,7 @@
 
 import math
 
-from pipeline.evaluation.monitoring import Evaluation
+from pipeline.evaluation.monitoring import WORSE, Evaluation
 from pipeline.evaluation.scores import COVERAGE
 from pipeline.present.findings.accuracy import against_truth, headline, intervals, score_metrics
 from pipeline.present.findings.corrections import form_in_words
@@ -92,6 +92,8 @@ def limits(found: Evaluation, max_rmse: float | None, min_coverage: float | None
 def _advice(found: Evaluation) -> str:
     trial, corrected = found.trial, number(found.trial.rmse)
     match found.recommendation:
+        case "keep" if found.own.rmse > WORSE * found.model.facts.get("expected_rmse", math.inf):
+            return "The model holds: the two errors are from too few rows to tell them apart."
         case "keep":
             return "The model holds."
         case "correct":
