@@ -105,7 +105,7 @@ def _with_curves(
 
 
 def _log_size(position: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A grid that holds the knots, and on it the standardised logarithm of a positive prediction.
+    """A grid that holds the knots, and on it the centred logarithm of a positive prediction.
 
     Errors often grow as a power of the prediction. That takes one term, which needs few rows and
     goes on past the largest prediction seen.
@@ -115,8 +115,7 @@ def _log_size(position: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.n
         return knots, np.zeros(len(knots))
     start = max(position.min(), 0)
     grid = np.union1d(knots, np.geomspace(start + small, 2 * largest - start + small, 12) - small)
-    seen = np.log(position.clip(0) + small)
-    return grid, (np.log(grid.clip(0) + small) - seen.mean()) / (seen.std() + 1e-6)
+    return grid, np.log(grid.clip(0) + small) - np.log(position.clip(0) + small).mean()
 
 
 def _gamma_regression(
