@@ -5,7 +5,8 @@ from itertools import groupby
 
 import numpy as np
 
-from pipeline.evaluation.doubts import input_ranges, with_unseen_doubt
+from pipeline.evaluation.doubts import input_ranges, with_unseen_doubts
+from pipeline.evaluation.horizons import measure_horizon, separate_drift
 from pipeline.evaluation.widths import (
     Residuals,
     WidthTerms,
@@ -26,32 +27,36 @@ ZERO_KNOTS = np.linspace(0.05, 0.95, 7)
 
 def calibrate(prepared: Prepared, trained: Trained, model: Model) -> Model:
     """The corrected model, with intervals from its out-of-fold residuals."""
+    time = trained.resolved.given.time and prepared.table.column(trained.resolved.given.time)
+    clocks = _clocks(prepared, time)
     some = sample(np.arange(len(trained.held_out)), MOST_ROWS)
     if len(some) == 0:
-        return model
-    known, time = _residuals(prepared, trained, model, some), trained.resolved.given.time
-    categories = _categories(prepared)
-    # Within one block of time, numbers go with the error in ways that do not last beyond it.
-    numbers = [] if time else [n for n, each in enumerate(prepared.features) if each.numeric]
-    terms = WidthTerms(numbers, categories, model.log_target)
-
-    intervals, scores = fit_widths(known, terms), cross_scores(known, terms)
+        return _with_dates(prepared, model, time)
+    known, forecast = _residuals(prepared, trained, model, some), None
+    terms = _width_terms(prepared, model, bool(time))
+    if time and clocks:
+        forecast = separate_drift(known, fit_widths(known, terms), clocks[0])
+        known = forecast.noise
+    widths, scores = fit_widths(known, terms), cross_scores(known, terms)
     order = _by_weight(scores, known.weights)
     labels = prepared.target[trained.held_out[some]]
+
     levelled = _inputs(prepared, "category")
+    segments = [each for each in terms.categories if each["start"] in levelled]
+    can_be_new = {*levelled, *(n for n, each in enumerate(prepared.features) if each.part == "day")}
+    numbers = [n for n in _inputs(prepared, "number") if n not in clocks]
     intervals = replace(
-        intervals,
+        widths,
         scores=scores[order].tolist(),
-        zeros=_zeros(model, intervals, labels[order], known.prediction[order]),
-        ranges=input_ranges(prepared, trained.model, _inputs(prepared, "number")),
-        categories=[
-            with_unseen_doubt(each, known.matrix, trained.model, intervals)
-            if each["start"] in levelled
-            else each
-            for each in intervals.categories
+        zeros=_zeros(model, widths, labels[order], known.prediction[order]),
+        ranges=input_ranges(prepared, trained.model, numbers),
+        categories=with_unseen_doubts(widths, trained.model, known.matrix, can_be_new),
+        horizons=[
+            measure_horizon(prepared, trained.model, widths, clock, segments, forecast)
+            for clock in clocks
         ],
     )
-    return replace(model, intervals=intervals)
+    return _with_dates(prepared, replace(model, intervals=intervals), time)
 
 
 def _residuals(prepared: Prepared, trained: Trained, model: Model, some: np.ndarray) -> Residuals:
@@ -67,20 +72,55 @@ def _residuals(prepared: Prepared, trained: Trained, model: Model, some: np.ndar
 
 
 def _inputs(prepared: Prepared, kind: str) -> list[int]:
-    """The first column in the matrix of each of the table's inputs of that kind."""
+    """The columns of the matrix that come from the table's inputs of that kind."""
+    names = {each["name"] for each in prepared.columns.plan["columns"] if each["kind"] == kind}
+    return [n for n, each in enumerate(prepared.features) if each.column in names]
+
+
+def _clocks(prepared: Prepared, time: str | None) -> list[int]:
+    """The column of the matrix that holds --time or, without that option, those of the dates."""
     first = {each.column: n for n, each in reversed(list(enumerate(prepared.features)))}
-    columns = prepared.columns.plan["columns"]
-    return [first[column["name"]] for column in columns if column["kind"] == kind]
+    dates = [each["name"] for each in prepared.columns.plan["columns"] if each["kind"] == "date"]
+    return [
+        first[name]
+        for name in ([time] if time else dates)
+        if name in first
+        and prepared.features[first[name]].numeric
+        and np.ptp(prepared.matrix[prepared.split.rows, first[name]]) > 0
+    ]
 
 
-def _categories(prepared: Prepared) -> list[Category]:
-    """Each category column, and each other input that is no quantity, such as a flag for gaps."""
+def _width_terms(prepared: Prepared, model: Model, by_time: bool) -> WidthTerms:
+    """Besides the category columns, each input that is no quantity counts as a category."""
     features = prepared.features
-    whole = {features[n].column for n in _inputs(prepared, "category") if not features[n].codes}
-    others = (n for n, each in enumerate(features) if not each.numeric)
-    runs = groupby(others, lambda n: features[n].column if features[n].column in whole else n)
-    spans = [list(run) for _, run in runs]
-    return [{"start": span[0], "stop": span[-1] + 1, "effects": [], "doubt": 0} for span in spans]
+    numbers = [n for n, each in enumerate(features) if each.numeric]
+    others = [n for n, each in enumerate(features) if not each.numeric]
+    if by_time:  # in one block of time, these go with the error in ways that do not last beyond it
+        calendar = {n for n in _inputs(prepared, "date") if features[n].codes}
+        numbers, others = [], [n for n in others if n not in calendar]
+    indicators = {n for n in _inputs(prepared, "category") if not features[n].codes}
+    runs = groupby(others, lambda n: features[n].column if n in indicators else n)
+    categories = [
+        Category(start=span[0], stop=span[-1] + 1, effects=[], doubt=0)
+        for span in (list(run) for _, run in runs)
+    ]
+    return WidthTerms(numbers, categories, model.log_target)
+
+
+def _with_dates(prepared: Prepared, model: Model, time: str | None) -> Model:
+    """Notes which times were learned: of --time, or else of the date that drifts most."""
+    horizons = sorted(model.intervals.horizons, key=lambda each: -each["doubts"][-1])
+    clocks = [each["input"] for each in horizons] or _clocks(prepared, time)
+    if not (time or clocks):
+        return model
+    column = time or prepared.features[clocks[0]].column
+    times = prepared.table.frame[column].iloc[prepared.split.rows]
+    first, last = (
+        f"{end:.15g}" if times.dtype.kind == "f" else str(end).removesuffix(" 00:00:00")
+        for end in (times.min(), times.max())
+    )
+    dates = {"column": column, "first": first, "last": last}
+    return replace(model, facts=model.facts | {"dates": dates})
 
 
 def _by_weight(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:

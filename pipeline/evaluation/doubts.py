@@ -1,5 +1,7 @@
 """Errors that no validation row shows: of inputs beyond their range, and of unseen levels."""
 
+import math
+
 import numpy as np
 
 from pipeline.fitting.prepared import Prepared
@@ -11,7 +13,7 @@ from pipeline.tables.split import sample
 BULK = (0.005, 0.995)
 PAST_THE_BULK = 3.0  # spans of the bulk: one wild value does not make the way to it known ground
 SAMPLED_ROWS = 2000
-PROBED_ROWS = 200  # for each category column
+PROBED_ROWS = 150  # for each category column
 UNSEEN_ROWS = 20  # with so many in validation, their own errors count as much as the estimate
 
 
@@ -33,20 +35,25 @@ def input_ranges(prepared: Prepared, model: Model, numbers: list[int]) -> Ranges
     return {"low": low.tolist(), "high": high.tolist(), "effect": effect.tolist()}
 
 
-def with_unseen_doubt(
-    category: Category, validation: np.ndarray, model: Model, intervals: Intervals
-) -> Category:
+def with_unseen_doubts(
+    intervals: Intervals, model: Model, validation: np.ndarray, can_be_new: set[int]
+) -> list[Category]:
     """A new level is as far from the pooled value as the known ones are, which the model tells.
 
     Where many rows of the `validation` matrix had an unseen level, the widths already allow for it.
     """
-    unseen = levels(validation, category) == 0
-    if unseen.all():
-        return category
-    few = validation[sample(np.flatnonzero(~unseen), PROBED_ROWS)]
-    pooled = few.copy()
-    pooled[:, category["start"] : category["stop"]] = 0
-    prediction = model.predict_encoded(pooled)
-    change, width = model.predict_encoded(few) - prediction, intervals.width(pooled, prediction)
-    variance = (change @ change) / (width @ width) * UNSEEN_ROWS / (UNSEEN_ROWS + unseen.sum())
-    return {**category, "doubt": float(np.sqrt(variance))}
+    few = validation[sample(np.arange(len(validation)), PROBED_ROWS)]
+    prediction = model.predict_encoded(few)
+
+    def doubt(category: Category) -> float:
+        pooled = few.copy()
+        pooled[:, category["start"] : category["stop"]] = 0
+        unseen = model.predict_encoded(pooled)
+        change, width = prediction - unseen, intervals.width(pooled, unseen)
+        share = UNSEEN_ROWS / (UNSEEN_ROWS + np.sum(levels(validation, category) == 0))
+        return math.sqrt(share * (change @ change) / (width @ width))
+
+    return [
+        {**each, "doubt": doubt(each)} if each["start"] in can_be_new else each
+        for each in intervals.categories
+    ]

@@ -129,3 +129,51 @@ def test_an_unseen_level_is_as_uncertain_as_the_levels_differ():
     assert 0.06 < misses(model, towns(3000, 1000, seed=1)).any(axis=1).mean() < 0.14
     assert widths(model, frame).mean() < 0.4
     assert widths(model, frame.assign(side="c")).mean() < 0.4  # a column without an effect
+
+
+def series(seed, step, days=700, shops=1):
+    """A row a day for each shop, with noise of 1 around a level of its own that takes steps."""
+    rng = np.random.default_rng(seed)
+    level = rng.normal(0, step, (days, shops)).cumsum(0).ravel()
+    x, noise = rng.normal(size=(2, days * shops))
+    day = np.repeat(np.arange(days), shops)
+    dated = {"date": pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D"), "x": x}
+    return pd.DataFrame(dated).assign(y=100 + level + 2 * x + noise)
+
+
+@pytest.mark.parametrize("time", ["date", "number", None])
+def test_intervals_widen_with_the_horizon_and_cover_a_wandering_level(time):
+    missed, growth = [], []
+    for seed in range(12):
+        frame = series(seed, step=0.5)
+        if time == "number":
+            frame["date"] = np.arange(700) / 4
+        model = fit(frame[:640], **QUICK, time=time and "date").model
+        missed.append(misses(model, frame[640:]).any(axis=1).mean())
+        ahead = widths(model, frame[640:].assign(x=0.0))
+        growth.append(ahead[-1] / ahead[0])
+    assert 0.02 < np.mean(missed) < 0.2 and np.median(growth) > 1.15
+
+
+@pytest.mark.parametrize("time", ["date", None])
+def test_neither_a_steady_trend_nor_a_real_season_widens_the_intervals(time):
+    frame, day = series(0, step=0, days=1600), np.arange(1600)
+    frame["y"] += day / 100 + 5 * np.sin(2 * np.pi * day / 365.25)
+    model = fit(frame[:1400], **QUICK | {"epochs": 100}, time=time).model
+    assert widths(model, frame[1400:]).mean() == pytest.approx(2 * 1.645, rel=0.15)
+    assert model.facts["dates"] == {"column": "date", "first": "2020-01-01", "last": "2023-10-31"}
+
+
+def test_shops_that_each_wander_their_own_way_are_covered():
+    frame = series(0, step=0.3, days=130, shops=30)
+    frame = frame.assign(shop=np.tile([f"s{n}" for n in range(30)], 130))
+    model = fit(frame[:3000], **QUICK | {"epochs": 100}, target="y").model
+    assert 0.02 < misses(model, frame[3000:]).any(axis=1).mean() < 0.17
+
+
+@pytest.mark.parametrize("given", [{}, {"time": "date"}, {"time": "date", "drop": ("date",)}])
+@pytest.mark.parametrize("days", [3, 40])
+def test_a_table_of_few_dates_has_finite_intervals(given, days):
+    frame = series(0, step=1, days=days, shops=120 // days)
+    later = frame.assign(date=frame["date"] + pd.Timedelta(days=50))
+    assert np.isfinite(fit(frame, **QUICK, **given).model.predict(later, 0.8)).all(axis=None)
