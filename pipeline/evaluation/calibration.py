@@ -33,7 +33,7 @@ def calibrate(prepared: Prepared, trained: Trained, model: Model) -> Model:
     if len(some) == 0:
         return _with_dates(prepared, model, time)
     known, forecast = _residuals(prepared, trained, model, some), None
-    terms = _width_terms(prepared, model, bool(time))
+    terms = _width_terms(prepared, model, time)
     if time and clocks:
         forecast = separate_drift(known, fit_widths(known, terms), clocks[0])
         known = forecast.noise
@@ -90,14 +90,14 @@ def _clocks(prepared: Prepared, time: str | None) -> list[int]:
     ]
 
 
-def _width_terms(prepared: Prepared, model: Model, by_time: bool) -> WidthTerms:
+def _width_terms(prepared: Prepared, model: Model, time: str | None) -> WidthTerms:
     """Besides the category columns, each input that is no quantity counts as a category."""
     features = prepared.features
     numbers = [n for n, each in enumerate(features) if each.numeric]
     others = [n for n, each in enumerate(features) if not each.numeric]
-    if by_time:  # in one block of time, these go with the error in ways that do not last beyond it
-        calendar = {n for n in _inputs(prepared, "date") if features[n].codes}
-        numbers, others = [], [n for n in others if n not in calendar]
+    if time:  # in one block of time, these go with the error in ways that do not last beyond it
+        dates = _inputs(prepared, "date")
+        numbers, others = [], [n for n in others if n not in dates and features[n].column != time]
     indicators = {n for n in _inputs(prepared, "category") if not features[n].codes}
     runs = groupby(others, lambda n: features[n].column if n in indicators else n)
     categories = [

@@ -79,7 +79,6 @@ def measure_horizon(
     steps = np.unique(np.geomspace(1, max(blocks // 3, 1), LAGS).round().astype(int))
     lags = steps * (last - first) / max(blocks - 1, 1)
 
-    # The scores of a random split already hold the error that a model has at a typical time.
     def variance(series: np.ndarray) -> np.ndarray:
         return _drift_variance(history, series, steps, in_scores=forecast is None)
 
@@ -107,12 +106,14 @@ def _history(
     last: float,
 ) -> History:
     times, span, inputs = matrix[:, clock].astype(float), last - first, features(model.plan)
-    own = [n for n, each in enumerate(inputs) if each.column == inputs[clock].column]
+    column = inputs[clock].column
+    own = [n for n, each in enumerate(inputs) if each.column == column]
     seasons = [n for n in own if inputs[n].name.endswith("of year)")]
     has_seasons = bool(seasons) and span >= YEARS_FOR_SEASONS * YEAR
     stopped = matrix.copy()
     stopped[:, clock] = last
     stopped[:, [n for n in own if inputs[n].part == "day"]] = 0  # as on a day still to come
+    stopped[:, [n for n in own if inputs[n].name.startswith(f"{column} from ")]] = 1  # level shifts
     if not has_seasons:
         stopped[:, seasons] = matrix[times.argmax(), seasons]
     at_last = model.predict_encoded(stopped)
@@ -139,7 +140,10 @@ def _history(
 def _drift_variance(
     history: History, series: np.ndarray, steps: np.ndarray, in_scores: bool
 ) -> np.ndarray:
-    """At each number of blocks past the last, for a level that the rows of a series share."""
+    """At each number of blocks past the last, for a level that the rows of a series share.
+
+    `in_scores` says that the scores already hold the model's offset at a typical time.
+    """
     blocks = history.block.max() + 1
     # A cell is one series in one block. Adding a step to its key never reaches the next series.
     keys, cell, rows = np.unique(
@@ -166,10 +170,9 @@ def _drift_variance(
         early, late = np.intersect1d(keys + step, keys, return_indices=True)[1:]
         change = ((level[late] - level[early]) / width[late]) ** 2 - noise[late] - noise[early]
         pairs = np.minimum(rows[early], rows[late])
-        changes.append(max(beyond_noise(change, pairs * k) for k in (1, ~is_memorised[late])))
-    offset, is_recent = (
-        (residual / width) ** 2 - noise,
-        keys % (2 * blocks) >= int(blocks * (1 - RECENT)),
-    )
+        unknown = pairs * ~is_memorised[late]
+        changes.append(max(beyond_noise(change, pairs), beyond_noise(change, unknown)))
+    offset = (residual / width) ** 2 - noise
+    is_recent = keys % (2 * blocks) >= int(blocks * (1 - RECENT))
     start = beyond_noise(offset, rows * is_recent) - in_scores * beyond_noise(offset, rows)
     return max(start, 0) + np.maximum.accumulate(changes) * (1 + FEW_CUT_OFFS * steps / blocks)

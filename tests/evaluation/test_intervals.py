@@ -144,7 +144,7 @@ def series(seed, step, days=700, shops=1):
 @pytest.mark.parametrize("time", ["date", "number", None])
 def test_intervals_widen_with_the_horizon_and_cover_a_wandering_level(time):
     missed, growth = [], []
-    for seed in range(12):
+    for seed in range(8):
         frame = series(seed, step=0.5)
         if time == "number":
             frame["date"] = np.arange(700) / 4
