@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pipeline import keywords
 from pipeline.errors import PipelineError, require_format, suggest
 from pipeline.request import Request
-from pipeline.settings import SEARCHABLE, Generator, Settings, parse, rules
+from pipeline.settings import SEARCHABLE, Generator, Settings, is_range, parse, rules
 
 FORMAT = 1
 PARTS = ("format", "data", "generate", "search", "variants")
@@ -62,11 +63,15 @@ def _interpret(content: Table, path: Path) -> Request:
 
 def _merged(shared: Table, own: Table) -> dict[str, Any]:
     """A variant's value beats a shared value or range, and so does its range."""
-    ranges, own_ranges = (
-        _with_known_keys(_part(t, "search"), (), SEARCHABLE) for t in (shared, own)
-    )
+    ranges, own_ranges = _searched(shared), _searched(own)
     merged = {key: value for key, value in shared.items() if key not in own_ranges} | dict(own)
-    merged["search"] = {key: span for key, span in ranges.items() if key not in own} | own_ranges
+    outer, inner = (keywords.spell(each.get("model_arg", ())) for each in (shared, own))
+    if outer:
+        open_ones = keywords.searched(own_ranges)
+        kept = {key: value for key, value in keywords.read(outer).items() if key not in open_ones}
+        merged["model_arg"] = kept | keywords.read(inner)
+    fixed = {*own, *keywords.range_names(inner)}
+    merged["search"] = {key: span for key, span in ranges.items() if key not in fixed} | own_ranges
     if "data" in own:
         merged.pop("generate", None)
     elif "generate" in own:
@@ -79,8 +84,10 @@ def _request(content: Table, path: Path) -> Request:
     given = parse(Settings, {key: value for key, value in content.items() if key not in PARTS})
     if "reference" in given:
         given["reference"] = path.parent / given["reference"].expanduser()
-    searched = _with_known_keys(_part(content, "search"), (), SEARCHABLE)
-    if both := sorted(searched.keys() & given.keys()):
+    searched = _searched(content)
+    if both := sorted(
+        searched.keys() & {*given, *keywords.range_names(given.get("model_arg", ()))}
+    ):
         raise PipelineError(f'"{both[0]}" has both a value and a search range. Keep one.')
     ranges = {name: _range(name, span) for name, span in searched.items()}
     return Request(_data(content, path), given, ranges, file=path)
@@ -106,13 +113,32 @@ def _data(content: Table, path: Path) -> Any:
     return {name: [row[place] for row in rows] for place, name in enumerate(columns)}
 
 
+def _searched(content: Table) -> dict[str, Any]:
+    """[search], with each of a factory's keywords under a name of its own."""
+    table = _part(content, "search")
+    found = {key: span for key, span in table.items() if key.startswith(keywords.PREFIX)}
+    rest = {key: span for key, span in table.items() if key not in found}
+    hint = " A keyword of your own network is searched as model_arg.NAME."
+    found |= _with_known_keys(rest, ("model_arg",), SEARCHABLE, hint)
+    nested = _typed(found.pop("model_arg", {}), dict, "search.model_arg")
+    return found | {keywords.PREFIX + key: span for key, span in nested.items()}
+
+
 def _range(name: str, span: Any) -> tuple[Any, ...]:
-    rule = replace(rules(Settings)["hidden" if name == "width" else name], many=True)
-    values = rule.parse(name, _typed(span, list, f"search.{name}"))
-    if rule.choices and values:
-        return tuple(dict.fromkeys(values))
+    values = tuple(_typed(span, list, f"search.{name}"))
+    if name.startswith(keywords.PREFIX):
+        takes_options = not is_range(values)
+        if not all(isinstance(each, str | int | float) for each in values):
+            raise PipelineError(f"search.{name} takes numbers, text, or true and false.")
+    else:
+        rule = rules(Settings)["hidden" if name == "width" else name]
+        lowest = 1 if name == "batch_size" else rule.at_least  # a batch of 0 is the largest
+        values = replace(rule, many=True, at_least=lowest).parse(name, values)
+        takes_options = bool(rule.choices) or (name == "batch_size" and len(values) > 2)
+    if takes_options and values:
+        return tuple(dict.fromkeys(values)) if isinstance(values[0], str) else values
     if len(values) != 2 or values[0] >= values[1]:
-        wanted = "a list of options" if rule.choices else "[low, high]"
+        wanted = "a list of options" if takes_options else "[low, high]"
         raise PipelineError(f"search.{name} must be {wanted}, not {span}.")
     return values
 
@@ -129,7 +155,10 @@ def _lists_variants(key: str, value: Any) -> bool:
 
 
 def _with_known_keys(
-    table: Table, parts: tuple[str, ...], keys: tuple[str, ...] = tuple(rules(Settings))
+    table: Table,
+    parts: tuple[str, ...],
+    keys: tuple[str, ...] = tuple(rules(Settings)),
+    hint: str = "",
 ) -> dict[str, Any]:
     spelt = {key.replace("-", "_"): value for key, value in table.items()}
     for key in spelt:
@@ -139,7 +168,7 @@ def _with_known_keys(
             raise PipelineError(
                 f'"{key}" cannot stand in that table. Move it above the first [table] line.'
             )
-        raise PipelineError(f'there is no key "{key}". {suggest(key, parts + keys)}')
+        raise PipelineError(f'there is no key "{key}". {suggest(key, parts + keys)}{hint}')
     return spelt
 
 

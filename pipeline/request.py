@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pipeline import keywords
 from pipeline.errors import PipelineError
 from pipeline.models import kind_of
 from pipeline.settings import MODELS, Generator, Settings, option
@@ -60,6 +61,12 @@ class Request:
         if len(variants) == 1 < len(self.variants):
             return variants[0]
         exact = {*given, *(["width"] if "hidden" in given else [])} | self._displaced_by(given)
+        exact |= keywords.range_names(given.get("model_arg", ()))
+        if "model_arg" in self._displaced_by(given):
+            exact |= {name for name in self.ranges if keywords.PREFIX in name}
+        elif "model_arg" in given:  # it overrules only the keywords that it names
+            both = keywords.spell(self.settings.model_arg + given["model_arg"])
+            given = {**given, "model_arg": both}
         return replace(
             self,
             data=self.data if data is None else data,
@@ -97,7 +104,8 @@ def check(request: Request) -> None:
 
 def _chooses(request: Request, name: str) -> bool:
     default = getattr(Settings, name, None)
-    return name in request.ranges or request.given.get(name, default) != default
+    searched = {each.partition(".")[0] for each in request.ranges}
+    return name in searched or request.given.get(name, default) != default
 
 
 def _needs(request: Request) -> dict[str, tuple[bool, str]]:
@@ -110,6 +118,7 @@ def _needs(request: Request) -> dict[str, tuple[bool, str]]:
     is_trusted = bool(settings.reference or settings.correction == "reference")
     return of_some_kinds | {
         **dict.fromkeys(("form", "by"), (is_trusted, "trusted rows, from --reference FILE")),
+        "model_arg": ("model_arg" in takes, "--model package.module:factory"),
         "momentum": (sgd, "--optimizer sgd"),
         "dampening": momentum,
         "nesterov": momentum,

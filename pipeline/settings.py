@@ -13,6 +13,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
+from pipeline import keywords
 from pipeline.errors import PipelineError, suggest
 
 # Each file in models/ is a --model, but for the one that stands for a user's own network.
@@ -22,9 +23,12 @@ MODELS = tuple(
     if module.name != "custom"
 )
 SCALERS = ("none", "max", "minmax", "standard", "robust")
-OPTIMIZERS = ("sgd", "adam", "adagrad", "soap")
+OPTIMIZERS = ("sgd", "adam", "adamw", "adagrad", "soap")
 # What an experiment file may give a range for. The rate comes last: its range depends on the rest.
-SEARCHABLE = ("optimizer", "scaler", "width", "momentum", "weight_decay", "frequency_scale", "lr")
+SEARCHABLE = (
+    *("optimizer", "scaler", "width", "batch_size"),
+    *("momentum", "weight_decay", "frequency_scale", "lr"),
+)
 
 KINDS = {
     int: "a whole number",
@@ -60,9 +64,13 @@ class Rule:
     at_most: float | None = None
     below: float | None = None
     many: bool = False
+    or_function: bool = False  # beside the choices: module:function
+    is_keywords: bool = False  # each is name=value
 
     def parse(self, name: str, value: Any) -> Any:
         """Check a value, as typed on a command line or as given in TOML or Python."""
+        if self.is_keywords:
+            return keywords.spell(value)
         if not self.many:
             return self._parse_one(name, value)
         if isinstance(value, str) and self.kind is not str:
@@ -79,9 +87,10 @@ class Rule:
             raise PipelineError(
                 f"{option(name)} must be {KINDS[self.kind]}, not {shown}."
             ) from None
-        if self.choices and parsed not in self.choices:
+        if self.choices and parsed not in self.choices and not (self.or_function and ":" in parsed):
             raise PipelineError(
                 f'{option(name)} cannot be "{parsed}". {suggest(parsed, self.choices)}'
+                + " Your own is package.module:function." * self.or_function
             )
         if not (
             (self.at_least is None or parsed >= self.at_least)
@@ -173,6 +182,9 @@ class Settings:
 
     model: str = setting(MODEL, str, "tabular",
         f"{', '.join(MODELS)}, or package.module:factory for your own network.")
+    model_arg: tuple[str, ...] = setting(MODEL, str, (),
+        "Keyword argument of your own network's factory, such as dropout=0.1. Repeatable.",
+        many=True, is_keywords=True)
     scaler: str | None = setting(MODEL, str, None,
         "Feature scaling. Default: robust with a soft clip for tabular, else standard.",
         choices=SCALERS)
@@ -202,7 +214,7 @@ class Settings:
     nesterov: bool = setting(TRAINING, bool, False,
         "Use Nesterov momentum in sgd.")
     weight_decay: float | None = setting(TRAINING, float, None,
-        "Weight decay. Default: the model's own, 0 for mlp and linear.", at_least=0)
+        "Weight decay. Default: 0.01 under adamw, else 0.", at_least=0)
     schedule: str | None = setting(TRAINING, str, None,
         "Course of the learning rate. Default: cosine for tabular, else constant.",
         choices=("constant", "step", "exponential", "cosine"))
@@ -213,7 +225,8 @@ class Settings:
         "Epochs between drops of the step schedule. Default: a third of them.", at_least=1)
     loss: str = setting(TRAINING, str, "mse",
         "Loss to minimise; mae and huber resist outliers, and poisson is for counts, rates and "
-        "amounts with zeros.", choices=("mse", "mae", "huber", "poisson"))
+        "amounts with zeros. Your own is package.module:function.",
+        choices=("mse", "mae", "huber", "poisson"), or_function=True)
     metric: str | None = setting(TRAINING, str, None,
         "Error that the search, the ranking and the gate go by. Default: mae under --loss mae or "
         "huber, else rmse.", choices=("rmse", "mae"))
@@ -332,6 +345,7 @@ class Resolved:
     scaler: str
     hidden: tuple[int, ...] | None  # None, here and below, where the setting has no meaning
     frequency_scale: float | None
+    model_arg: tuple[str, ...]
     optimizer: str
     lr: float
     momentum: float
@@ -344,12 +358,18 @@ class Resolved:
     metric: str
 
     def values(self) -> dict[str, Any]:
-        """Every setting, by name."""
-        return {name: getattr(self, name, value) for name, value in vars(self.given).items()}
+        """Every setting by name, and each keyword of a user's factory."""
+        own = {name: getattr(self, name, value) for name, value in vars(self.given).items()}
+        return own | {keywords.PREFIX + k: v for k, v in keywords.read(self.model_arg).items()}
 
 
 def rules(declaration: type) -> dict[str, Rule]:
     return {each.name: each.metadata["rule"] for each in fields(declaration)}
+
+
+def is_range(given: tuple[Any, ...]) -> bool:
+    """Two numbers are a low and a high end. Anything else is a list of options."""
+    return len(given) == 2 and all(type(each) in (int, float) for each in given)
 
 
 def option(name: str) -> str:

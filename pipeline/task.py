@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline import keywords
 from pipeline.engine.scalers import Scaler
 from pipeline.errors import PipelineError
 from pipeline.fitting.kind import Kind
@@ -20,6 +21,7 @@ from pipeline.tables.seen import Seen
 from pipeline.tables.unseen import UnseenRows
 
 SET_THE_RATE = ("target", "model", "optimizer", "scaler", "scale_target", "reduction")
+SET_THE_SIZE = ("width", "batch_size", "model_arg")
 
 
 @dataclass(frozen=True)
@@ -71,10 +73,14 @@ class Task:
             return self.handoff.seen
         return self.handoff.seen.trained_on(whole.table, whole.columns.plan, whole.split.rows)
 
+    def ends_of_ranges(self, end: int) -> Values:
+        """What sets a network's size: as handed on, or the first (0) or last (-1) of its range."""
+        values = self.handoff.values | {name: span[end] for name, span in self.ranges.items()}
+        return {name: values[name] for name in values if name.partition(".")[0] in SET_THE_SIZE}
+
     def check_size(self) -> None:
-        """Of the widest network that the search may try."""
-        widest = {"width": self.ranges["width"][-1]} if "width" in self.ranges else {}
-        resolved = resolve(self.kind, self.settings, self.prepared, widest)
+        """Of the largest network and batch that the search may try."""
+        resolved = resolve(self.kind, self.settings, self.prepared, self.ends_of_ranges(-1))
         check_size(self.kind, resolved, self.prepared)
 
     def continuing(self, handed: Handoff, given: Mapping[str, Any]) -> "Task":
@@ -112,9 +118,13 @@ class Task:
 
     def _is_open(self, name: str) -> bool:
         """Whether a value from an earlier search still has a place."""
-        if name in ("frequency_scale", "width") and name not in self.kind.takes:
+        setting = name.partition(".")[0]
+        if setting in ("frequency_scale", "width", "model_arg") and setting not in self.kind.takes:
             return False
-        return not getattr(self.settings, "hidden" if name == "width" else name)
+        if setting == "model_arg":
+            return name not in keywords.range_names(self.settings.model_arg)
+        setting = "hidden" if name == "width" else name
+        return getattr(self.settings, setting) == getattr(Settings, setting)
 
     def _changed_since(self, handed: Handoff, values: Values) -> str | None:
         """A setting on which a good rate depends, and which differs from that of the search."""

@@ -112,10 +112,10 @@ def _open_task(request: Request, handed: Handoff, tables: _Tables) -> Task:
         settings = replace(settings, wild_labels="keep")  # generated labels are never mistakes
     prepared = tables.prepared(data, settings)
     task = Task(prepared, settings, kind, request.ranges, truth=truth, is_generated=is_generated)
+    task = task.continuing(handed, request.given)
     task.check_size()
     if kind.is_users_code:
-        check_exportable(untrained_model(kind, settings, prepared))
-    task = task.continuing(handed, request.given)
+        check_exportable(untrained_model(kind, settings, task.prepared, task.ends_of_ranges(0)))
     return replace(task, request=request, reference=_read_reference(data, task))
 
 

@@ -1,8 +1,9 @@
 """A user's own `torch.nn.Module`, as a network that trains in cohorts of one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,13 +14,14 @@ from pipeline.engine.networks import Weights, float32_by_default
 @dataclass(frozen=True)
 class Custom:
     inputs: int
-    factory: Callable[[int], nn.Module]
+    factory: Callable[..., nn.Module]
+    keywords: dict[str, Any] = field(default_factory=dict)
     stacks = False
 
     def build(self, seed: int) -> nn.Module:
         with torch.random.fork_rng(devices=[]), float32_by_default():
             torch.default_generator.manual_seed(seed)
-            module = self.factory(self.inputs)
+            module = self.factory(self.inputs, **self.keywords)
             if any(map(nn.parameter.is_lazy, module.parameters())):  # sized by their first rows
                 module.eval()(torch.zeros(2, self.inputs))
                 module.train()

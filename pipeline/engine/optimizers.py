@@ -116,6 +116,18 @@ class Adam(Optimizer):
 
 
 @dataclass(frozen=True)
+class AdamW(Adam):
+    """Weight decay shrinks the weights directly, and stays out of the moments."""
+
+    def update(self, state: State, coefficients: StepCoefficients) -> None:
+        rate_factor, epsilon, schedule_factor = coefficients
+        if state.weight_decay is not None:
+            state.weights.mul_(1 - state.lr * state.weight_decay * schedule_factor)
+        direction = self.direction(state.gradient, state.moments, epsilon)
+        state.weights.addcmul_(direction, state.lr * rate_factor)
+
+
+@dataclass(frozen=True)
 class Adagrad(Optimizer):
     moments = 1
 

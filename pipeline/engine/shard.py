@@ -32,7 +32,8 @@ class Shard:
     def __post_init__(self) -> None:
         self._leaves = [each for each in self.weights.values() if each.requires_grad]
         self._replay: Replay | None = None
-        if self.flat.is_cuda and self.recipe.network.stacks:
+        # A user's code may read a tensor's values, which a CUDA graph cannot replay.
+        if self.flat.is_cuda and self.recipe.network.stacks and self.recipe.loss.kind != "custom":
             covariances = [side.covariance for each in self.state.matrices for side in each.sides]
             self._replay = Replay([self.flat, *self.state.moments, *covariances])
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:  # these import torch, which judging a stored model does witho
 MOST_OWN_ROWS = 1_000_000
 NEGLIGIBLE = 0.1  # of the error on the training labels: exact rows show every ripple of a fit
 
-Objection = Literal["declined", "robust", "refitted", "unproven"]
+Objection = Literal["declined", "robust", "own loss", "refitted", "unproven"]
 
 
 @dataclass(frozen=True)
@@ -148,6 +148,8 @@ def _objection(settings: Settings, model: Model, rows: Residuals, bias: Bias) ->
         return "declined"
     if settings.loss in ("mae", "huber"):  # the mean would bring back the outliers that it ignored
         return "robust"
+    if ":" in settings.loss:  # which may aim at a quantile, say, rather than the mean
+        return "own loss"
     if settings.time:  # the members that erred never saw these rows, and those that serve have
         return "refitted"
     if model.log_target or clearly_helps(bias.errors, rows.actual - rows.prediction, rows.weights):

@@ -24,6 +24,8 @@ def cure(prepared: Prepared, resolved: Resolved, diverged: bool) -> str:
         return f'"{prepared.table.target}" has values near {_round(size)}: try --scale-target.'
     if not diverged:
         return "Try more --epochs, or leave out --lr and let `pipeline run` search for it."
+    if ":" in settings.loss:
+        return f"Check that {settings.loss} is finite for any prediction, or try a lower --lr."
     if resolved.optimizer == "sgd" and settings.reduction == "sum":
         return "A summed loss multiplies the rate by the batch's rows: try --reduction mean."
     stable = prepared.conditioning(resolved.scaler, settings.bias).stable_rate

@@ -35,6 +35,7 @@ JUDGED_FLOATS = 2**22  # of one member's activations, which limits the rows that
 # picked on the very rows that judge here, so their loss is too low. To even that out, the others'
 # losses are multiplied by 1 - allowance · share, where share is `Settled.share`.
 ALLOWANCES = {0.0: 0.0, 0.5: 0.04, 1.0: 0.06}
+SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,8 @@ def settle(
 
 def _share(trend: Tensor, added: Tensor, y: Tensor, weight: Tensor, loss: Loss) -> float:
     """Under a log link, the means judge it, each over the deviation that its size implies."""
+    if loss.kind == "custom":  # it need not aim at the mean, so squared errors cannot judge it
+        return min(SHARES, key=lambda share: float(weight @ loss.value(trend + share * added, y)))
     unit = weight.rsqrt()
     if loss.log_link:
         trend, whole = trend.exp(), (trend + added).exp()

@@ -29,7 +29,7 @@ class Range:
 
 @dataclass(frozen=True)
 class Choice:
-    options: tuple[str, ...]
+    options: tuple[Any, ...]
 
-    def at(self, place: float) -> str:
+    def at(self, place: float) -> Any:
         return self.options[int(place * len(self.options))]

@@ -5,11 +5,12 @@ import numpy as np
 from pipeline.engine.job import Member, Recipe
 from pipeline.engine.levels import Decoded
 from pipeline.engine.losses import Loss
-from pipeline.engine.optimizers import Adagrad, Adam, Optimizer, Schedule, Sgd
+from pipeline.engine.optimizers import Adagrad, Adam, AdamW, Optimizer, Schedule, Sgd
 from pipeline.engine.soap import Soap
 from pipeline.errors import PipelineError
 from pipeline.fitting.kind import Kind
 from pipeline.fitting.least_squares import noise_deviation
+from pipeline.fitting.own_loss import own_loss
 from pipeline.fitting.prefitting import Prefitted
 from pipeline.fitting.prepared import Prepared
 from pipeline.settings import Resolved, Settings
@@ -24,9 +25,6 @@ def build_recipe(kind: Kind, resolved: Resolved, prepared: Prepared) -> Recipe:
     given, network = resolved.given, kind.network(resolved, prepared)
     if not kind.reads_codes and (prepared.coded or prepared.has_rare_inputs):
         network = Decoded(network, len(prepared.features), prepared.coded)
-    # A log link that the user did not ask for is trained for amounts, rather than for counts.
-    is_chosen = prepared.dataset.target_scale.log_link and given.loss != "poisson"
-    loss = "tweedie" if is_chosen else given.loss
     return Recipe(
         network=network,
         scaler=prepared.scaler(resolved.scaler),
@@ -34,7 +32,7 @@ def build_recipe(kind: Kind, resolved: Resolved, prepared: Prepared) -> Recipe:
         schedule=Schedule(
             resolved.schedule, resolved.decay or 1.0, resolved.decay_every or 1, kind.warm_up
         ),
-        loss=Loss(loss, _huber_delta(given, prepared), given.reduction == "sum"),
+        loss=_loss(kind, given, prepared),
         metric=validation_metric(given),
         epochs=resolved.epochs,
         batch_size=resolved.batch_size,
@@ -85,9 +83,19 @@ def _optimizer(kind: Kind, resolved: Resolved) -> Optimizer:
     return {
         "sgd": Sgd(resolved.given.dampening, resolved.given.nesterov),
         "adam": Adam(kind.adam_betas),
+        "adamw": AdamW(kind.adam_betas),
         "adagrad": Adagrad(),
         "soap": Soap(),
     }[resolved.optimizer]
+
+
+def _loss(kind: Kind, settings: Settings, prepared: Prepared) -> Loss:
+    if ":" in settings.loss:
+        return own_loss(settings, kind.folder, prepared)
+    # A log link that the user did not ask for is trained for amounts, rather than for counts.
+    is_chosen = prepared.dataset.target_scale.log_link and settings.loss != "poisson"
+    name = "tweedie" if is_chosen else settings.loss
+    return Loss(name, _huber_delta(settings, prepared), settings.reduction == "sum")
 
 
 def _huber_delta(settings: Settings, prepared: Prepared) -> float:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from pipeline import keywords
 from pipeline.fitting.kind import Kind
 from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.ranges import Range, Values
@@ -10,6 +11,7 @@ from pipeline.settings import Resolved, Settings
 
 # Where in its range a value lies that was neither given nor searched: 0 is the low end.
 SAFE_RATE, SAFE_OTHER = 0.6, 0.4
+ADAMW_DECAY = 0.01  # as in torch.optim; without any, it is Adam
 
 
 def resolve(kind: Kind, settings: Settings, prepared: Prepared, values: Values) -> Resolved:
@@ -21,15 +23,17 @@ def resolve(kind: Kind, settings: Settings, prepared: Prepared, values: Values) 
     epochs = chosen.epochs or _epochs(kind, optimizer, batch_size, len(prepared.split.search.rows))
     decay = {"step": 0.1, "exponential": 0.01 ** (1 / epochs)}.get(schedule)
     safe = {name: span.at(SAFE_OTHER) for name, span in kind.ranges(prepared).items()}
+    usual_decay = ADAMW_DECAY if optimizer == "adamw" else 0.0
     return Resolved(
         given=settings,
         scaler=chosen.scaler or kind.scaler,
         hidden=kind.hidden and (chosen.hidden or kind.hidden),
         frequency_scale=chosen.frequency_scale or safe.get("frequency_scale"),
+        model_arg=chosen.model_arg,
         optimizer=optimizer,
         lr=chosen.lr or learning_rates(kind, settings, prepared, values).at(SAFE_RATE),
         momentum=chosen.momentum,
-        weight_decay=chosen.weight_decay or 0.0,
+        weight_decay=usual_decay if chosen.weight_decay is None else chosen.weight_decay,
         schedule=schedule,
         decay=chosen.decay or decay,
         decay_every=chosen.decay_every or (math.ceil(epochs / 3) if schedule == "step" else None),
@@ -61,10 +65,11 @@ def learning_rates(kind: Kind, settings: Settings, prepared: Prepared, values: V
 
 def _with_values(kind: Kind, settings: Settings, values: Values) -> Settings:
     """A searched `width` is that of every hidden layer."""
-    values = dict(values)
+    model_arg = keywords.spell(keywords.read(settings.model_arg) | keywords.searched(values))
+    values = {name: value for name, value in values.items() if keywords.PREFIX not in name}
     if (width := values.pop("width", None)) and kind.hidden:
         values["hidden"] = (width,) * len(settings.hidden or kind.hidden)
-    return replace(settings, **values)
+    return replace(settings, **values, model_arg=model_arg)
 
 
 def _batch_size(kind: Kind, settings: Settings, prepared: Prepared) -> int:

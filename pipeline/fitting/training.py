@@ -80,8 +80,8 @@ def assemble(prepared: Prepared, recipe: Recipe, members: list[tuple[int, Weight
     return Model(prepared.columns.plan, network, no_intervals, facts)
 
 
-def untrained_model(kind: Kind, settings: Settings, prepared: Prepared) -> Model:
-    recipe = build_recipe(kind, resolve(kind, settings, prepared, {}), prepared)
+def untrained_model(kind: Kind, settings: Settings, prepared: Prepared, values: Values) -> Model:
+    recipe = build_recipe(kind, resolve(kind, settings, prepared, values), prepared)
     return assemble(prepared, recipe, [(0, recipe.network.initial(0, 1.0))])
 
 

@@ -1,24 +1,24 @@
 """`--model package.module:factory`: a user's own network."""
 
-import importlib
-import sys
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 
 import torch
 
+from pipeline import keywords
 from pipeline.engine.custom_network import Custom
-from pipeline.errors import PipelineError, suggest
+from pipeline.errors import PipelineError
+from pipeline.fitting.importing import import_function
 from pipeline.fitting.kind import Kind
 from pipeline.fitting.prepared import Prepared
 from pipeline.settings import Resolved
 
 EXAMPLE_ROWS = 3
-Factory = Callable[[int], torch.nn.Module]
+Factory = Callable[..., torch.nn.Module]
 
 
 class UsersOwn(Kind):
+    takes = ("model_arg",)
     is_users_code = True
 
     def check(self) -> None:
@@ -28,31 +28,18 @@ class UsersOwn(Kind):
         return 8  # they train one at a time
 
     def network(self, resolved: Resolved, prepared: Prepared) -> Custom:
-        return _checked(self.name, self._import_factory(), len(prepared.features))
+        return _checked(
+            self.name, self._import_factory(), len(prepared.features), resolved.model_arg
+        )
 
     def _import_factory(self) -> Factory:
-        """Looks among the installed packages, then in `folder` and the working folder."""
-        module_name, _, name = self.name.partition(":")
-        search_path = sys.path[:]
-        sys.path += [str(self.folder.absolute()), str(Path.cwd())]
-        try:
-            module = importlib.import_module(module_name)
-        except Exception as error:
-            raise PipelineError(
-                f'--model cannot import "{module_name}" ({type(error).__name__}: {error}). Give '
-                "a module that is installed or in the working folder, as package.module:factory."
-            ) from error
-        finally:
-            sys.path[:] = search_path
-        known = [key for key, value in vars(module).items() if callable(value)]
-        if name not in known:
-            raise PipelineError(f'{module_name} has no function "{name}". {suggest(name, known)}')
-        return getattr(module, name)
+        return import_function("--model", self.name, self.folder)
 
 
 @cache
-def _checked(spec: str, factory: Factory, inputs: int) -> Custom:
-    network = Custom(inputs, factory)
+def _checked(spec: str, factory: Factory, inputs: int, given: tuple[str, ...]) -> Custom:
+    network = Custom(inputs, factory, keywords.read(given))
+    spec += f" with {', '.join(given)}" if given else ""
     rule = f"It must return a torch.nn.Module from (rows, {inputs}) to (rows, 1), with weights."
     try:
         module = network.build(seed=0).eval()

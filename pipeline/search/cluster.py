@@ -9,9 +9,11 @@ from types import ModuleType
 import ray
 from ray import cloudpickle
 
+from pipeline.engine.custom_loss import CustomLoss
 from pipeline.engine.custom_network import Custom
 from pipeline.engine.dispatch import Progress
 from pipeline.engine.job import Dataset, Job, Outcome
+from pipeline.engine.levels import Decoded
 from pipeline.engine.workers import GpuError, Pending, choose_device, train_on
 from pipeline.errors import PipelineError
 from pipeline.search.ray_session import first_line
@@ -33,8 +35,8 @@ class Cluster:
         self._submitted: list[ray.ObjectRef] = []
 
     def submit(self, job: Job) -> Pending:
-        network, task = job.recipe.network, self._tasks[choose_device(self._wanted, job)]
-        with _by_value(_own_modules(network) if isinstance(network, Custom) else []):
+        task = self._tasks[choose_device(self._wanted, job)]
+        with _by_value([each for code in _users_code(job) for each in _own_modules(code)]):
             reference = task.remote(self._wanted, self._dataset, job)
         self._submitted.append(reference)
 
@@ -47,7 +49,7 @@ class Cluster:
                     raise cause from None
                 raise PipelineError(
                     f"a Ray task failed ({first_line(cause)}). Check that every node is up and has "
-                    "torch, NumPy and any package that --model needs, then run the same command "
+                    "torch, NumPy and any package that your code needs, then run the same command "
                     "again: finished trials are kept."
                 ) from error
             self._submitted.remove(reference)
@@ -67,9 +69,19 @@ def count(resource: str) -> int:
     return int(ray.cluster_resources().get(resource, 0))
 
 
-def _own_modules(network: Custom) -> list[ModuleType]:
-    """The factory's package and those that were imported from beside it, unless installed."""
-    package = getattr(network.factory, "__module__", "").partition(".")[0]
+def _users_code(job: Job) -> Iterator[object]:
+    network, loss = job.recipe.network, job.recipe.loss
+    if isinstance(network, Decoded):
+        network = network.network
+    if isinstance(network, Custom):
+        yield network.factory
+    if isinstance(loss, CustomLoss):
+        yield loss.function
+
+
+def _own_modules(function: object) -> list[ModuleType]:
+    """The function's package and those that were imported from beside it, unless installed."""
+    package = getattr(function, "__module__", "").partition(".")[0]
     folder = _found_in(sys.modules.get(package))
     if folder is None or folder.name in ("site-packages", "dist-packages"):
         return []

@@ -4,7 +4,9 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
+from pipeline import keywords
 from pipeline.engine.dispatch import Progress, largest_cohort
 from pipeline.engine.halving import Halving
 from pipeline.engine.job import Job
@@ -18,12 +20,12 @@ from pipeline.fitting.resolving import learning_rates, resolve
 from pipeline.search.space import Space
 from pipeline.search.study import Study, Trial
 from pipeline.search.waves import Search, TrialLog, run_search
-from pipeline.settings import SEARCHABLE
+from pipeline.settings import SEARCHABLE, is_range
 from pipeline.tables.split import Fold, sample
 from pipeline.task import Task
 
 LARGEST_WAVE = {"cpu": 32, "cuda": 256}
-SHARED_BY_A_COHORT = ("optimizer", "scaler", "width")
+SHARED_BY_A_COHORT = ("optimizer", "scaler", "width", "batch_size")  # and a factory's keywords
 MOST_SEARCH_ROWS = 100_000
 LONG_TRIAL = 2400  # steps, of which a twelfth already shows a rate's worth
 
@@ -49,15 +51,20 @@ def search_space(task: Task) -> Space:
         if getattr(settings, name) is None
     }
     for name, given in task.ranges.items():
-        whole, log = name == "width", name != "momentum" and given[0] != 0
-        chooses = isinstance(given[0], str)
-        fixed[name] = Choice(given) if chooses else Range(given[0], given[1], log, whole)
-    space = {
-        name: lambda values, domain=fixed[name]: domain for name in SEARCHABLE if name in fixed
-    }
+        fixed[name] = _domain(name, given)
+    order = [*sorted(name for name in fixed if name not in SEARCHABLE), *SEARCHABLE]
+    space = {name: lambda values, domain=fixed[name]: domain for name in order if name in fixed}
     if settings.lr is not None or "lr" in space:
         return space
     return {**space, "lr": lambda values: learning_rates(kind, settings, prepared, values)}
+
+
+def _domain(name: str, given: tuple[Any, ...]) -> Range | Choice:
+    if not is_range(given):
+        return Choice(given)
+    low, high = given
+    is_whole = isinstance(low, int) and isinstance(high, int)
+    return Range(low, high, log=name != "momentum" and low > 0, whole=is_whole)
 
 
 def tune(
@@ -69,12 +76,13 @@ def tune(
     def jobs(wave: list[Values]) -> list[tuple[Job, list[int]]]:
         cohorts: dict[str, list[int]] = {}
         for place, values in enumerate(wave):
-            shared = [values.get(name) for name in SHARED_BY_A_COHORT]
+            shared = [*map(values.get, SHARED_BY_A_COHORT), keywords.searched(values)]
             cohorts.setdefault(json.dumps(shared), []).append(place)
         return [(job_of([wave[place] for place in places]), places) for places in cohorts.values()]
 
     trials, reused = settings.trials or task.kind.trials(task.prepared), len(study.trials)
-    fits = largest_cohort(job_of([{}]).recipe, len(folds[0].rows), workers.device)
+    largest = job_of([task.ends_of_ranges(-1)]).recipe
+    fits = largest_cohort(largest, len(folds[0].rows), workers.device)
     wave = _wave_size(trials, min(fits, LARGEST_WAVE[workers.device]), workers.slots)
     run_search(
         study, Search(space, trials, wave, settings.seed_of_training, jobs), workers, log, progress

@@ -9,13 +9,14 @@ import pytest
 import torch
 from torch import nn
 
+from pipeline.engine.custom_loss import CustomLoss
 from pipeline.engine.custom_network import Custom
 from pipeline.engine.dispatch import train
 from pipeline.engine.halving import Halving
 from pipeline.engine.job import Dataset, Job, Member, Recipe
 from pipeline.engine.losses import Loss
 from pipeline.engine.networks import Perceptron
-from pipeline.engine.optimizers import Adagrad, Adam, Schedule, Sgd
+from pipeline.engine.optimizers import Adagrad, Adam, AdamW, Schedule, Sgd
 from pipeline.engine.scalers import Scaler, TargetScale
 from pipeline.engine.shard import Shard
 from pipeline.engine.soap import EARLY_TURNS, INERTIA, MEMORY, TURN_EVERY, Soap
@@ -108,6 +109,7 @@ def assert_each_as_alone(recipe, members, optimizer=torch.optim.Adam, **referenc
         ),
         (Adam(), {}, torch.optim.Adam, {}),
         (Adam((0.9, 0.95)), {"weight_decay": 0.01}, torch.optim.Adam, {"betas": (0.9, 0.95)}),
+        (AdamW(), {"weight_decay": 0.3}, torch.optim.AdamW, {}),
         (Adagrad(), {"weight_decay": 0.01}, torch.optim.Adagrad, {}),
     ],
 )
@@ -213,6 +215,32 @@ def test_losses(ours, theirs):
 )
 def test_batch_sizes(batching):
     assert_each_as_alone(recipe(**batching), members())
+
+
+def test_adamw_decays_by_the_scheduled_rate():
+    assert_each_as_alone(
+        recipe(optimizer=AdamW(), schedule=Schedule("step", 0.5, 5)),
+        members(weight_decay=0.3),
+        lambda weights, lr: torch.optim.AdamW(weights, lr=lr, weight_decay=0.3),
+        scheduler=lambda optimizer: torch.optim.lr_scheduler.StepLR(optimizer, 5, 0.5),
+    )
+
+
+@pytest.mark.parametrize("reduces", [False, True])
+def test_a_users_loss_is_given_the_targets_own_units(reduces):
+    def relative(prediction, target):
+        each = (prediction / target - 1).square()
+        return each.mean() if reduces else each
+
+    own = CustomLoss(
+        function=relative, target_scale=TargetScale(100, 7), reduces=reduces, unit=0.01
+    )
+    assert_each_as_alone(
+        recipe(loss=own, optimizer=Sgd(), epochs=5),
+        members(),
+        torch.optim.SGD,
+        loss=lambda output, y: relative(7 * output + 100, 7 * y + 100).mean() / 0.01,
+    )
 
 
 def test_members_that_share_rows_and_seed():

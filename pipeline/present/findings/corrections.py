@@ -27,6 +27,7 @@ OF_OWN_LABELS = (
 OBJECTIONS = {
     "declined": "--correction is none",
     "robust": "it would bring the outliers back",
+    "own loss": "it would undo what your --loss aims at",
     "refitted": "the model has since been trained on these rows",
     "unproven": "these rows do not show that it helps",
 }
