@@ -8,7 +8,8 @@ import numpy as np
 from pipeline.evaluation import explaining
 from pipeline.evaluation.comparison import Comparison
 from pipeline.evaluation.correcting import Corrected, Estimate
-from pipeline.evaluation.importance import importance
+from pipeline.evaluation.dependence import Dependence, dependence
+from pipeline.evaluation.importance import importance, leading_columns
 from pipeline.evaluation.scoring import MOST_SCORED_ROWS, Scored, yardsticks
 from pipeline.evaluation.truth import TruthScore, score_against_truth
 from pipeline.fitting.diagnosis import has_stalled
@@ -77,6 +78,10 @@ class Fit:
     @cached_property
     def importance(self) -> dict[str, float]:
         return importance(self.task.prepared, self.scored.model, self.scored.rows)
+
+    def dependence(self) -> list[Dependence]:
+        frame = self.shipped.prepared.table.frame
+        return dependence(self.model, frame, leading_columns(self.importance))
 
     @cached_property
     def coefficients(self) -> Coefficients | None:

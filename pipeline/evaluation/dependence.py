@@ -31,7 +31,7 @@ def dependence(model: Model, frame: pd.DataFrame, names: list[str]) -> list[Depe
     averaged = matrix[sample(np.arange(len(matrix)), AVERAGED_ROWS)]
     kinds = {column["name"]: column["kind"] for column in reversed(model.plan["columns"])}
     found = []
-    for name in names:
+    for name in [name for name in names if name in places]:
         cells = frame[name].reset_index(drop=True)
         points = _levels(cells) if kinds[name] == "category" else _quantiles(cells, kinds[name])
         means = []

@@ -11,6 +11,7 @@ from pipeline.tables.split import sample
 PREDICTED_ROWS = 30_000  # over all columns
 FEWEST_ROWS, MOST_ROWS = 50, 2000  # for each column
 GROUPS, GROUPS_KEPT, SCREENED_ROWS = 160, 40, 20
+MOST_LEADING, LEADING_SHARE = 4, 0.02  # of the largest rise
 
 
 def importance(prepared: Prepared, model: Model, rows: np.ndarray) -> dict[str, float]:
@@ -20,7 +21,7 @@ def importance(prepared: Prepared, model: Model, rows: np.ndarray) -> dict[str, 
     matrix, actual, weights = prepared.matrix[rows], prepared.target[rows], prepared.weights[rows]
     others = matrix[np.random.default_rng(0).permutation(len(rows))]
     if len(places) * FEWEST_ROWS > PREDICTED_ROWS:
-        places = _leading(model, matrix[:SCREENED_ROWS], others[:SCREENED_ROWS], places)
+        places = _screened(model, matrix[:SCREENED_ROWS], others[:SCREENED_ROWS], places)
     baseline = score(actual, model.predict_encoded(matrix), weights).rmse
     rises = {
         column: score(actual, _shuffled(model, matrix, others, own), weights).rmse - baseline
@@ -29,7 +30,13 @@ def importance(prepared: Prepared, model: Model, rows: np.ndarray) -> dict[str, 
     return dict(sorted(rises.items(), key=lambda item: -item[1]))
 
 
-def _leading(
+def leading_columns(rises: dict[str, float]) -> list[str]:
+    """Those worth a figure of their own."""
+    least = max(max(rises.values()) * LEADING_SHARE, 0)
+    return [name for name, rise in rises.items() if rise > least][:MOST_LEADING]
+
+
+def _screened(
     model: Model, matrix: np.ndarray, others: np.ndarray, places: dict[str, list[int]]
 ) -> dict[str, list[int]]:
     """Shuffles whole groups of columns, and goes on with those that move the prediction most."""

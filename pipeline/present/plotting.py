@@ -58,7 +58,8 @@ def plot_fit(fit: "Fit", label: str) -> Plots:
         curves=[loss_curves(label, fit.trained.outcomes, fit.trained.validated)],
         predictions=predictions,
         bias=trusted and plot_bias(trusted),
-        line_fit=_line_fit(fit),
+        line_fit=(line_fit := _line_fit(fit)),
+        dependence=[] if line_fit else fit.dependence(),
     )
 
 

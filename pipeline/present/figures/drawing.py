@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pipeline.present.figures.bias_course import plot_bias_course
+from pipeline.present.figures.dependence_plot import plot_dependence
 from pipeline.present.figures.line_fit import plot_epochs, plot_fit, save_animation
 from pipeline.present.figures.loss_curves import plot_training_loss, plot_validation_error
 from pipeline.present.figures.names import choose_fonts, legible
@@ -60,6 +61,9 @@ def make_figures(plots: Plots) -> Iterator[tuple[str, Figure]]:
             yield "residuals_uncorrected.png", plot_residuals(sample, target, corrected=False)
         if intervals := plot_intervals(sample, target):
             yield "intervals.png", intervals
+
+    for index, each in enumerate(plots.dependence, 1):
+        yield f"dependence_{index}.png", plot_dependence(each, plots.dependence, target)
 
     if plots.bias:
         yield "bias.png", plot_bias_course(plots.bias, target)

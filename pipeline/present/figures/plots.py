@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.evaluation.dependence import Dependence
+
 Curve = list[tuple[int, float]]  # (epoch, value)
 
 
@@ -83,3 +85,4 @@ class Plots:
     predictions: Predictions | None = None
     bias: BiasPlot | None = None
     line_fit: LineFit | None = None
+    dependence: list[Dependence] = field(default_factory=list)
