@@ -15,7 +15,7 @@ from pipeline.settings import SEARCHABLE, Generator, Settings, is_range, parse, 
 FORMAT = 1
 PARTS = ("format", "data", "generate", "search", "variants")
 MOST_VARIANTS = 200
-Table = Mapping[str, Any]
+TomlTable = Mapping[str, Any]
 
 
 def build_request(data: Any, config: Path | None, values: Mapping[str, Any]) -> Request:
@@ -38,7 +38,7 @@ def read_experiment(path: Path) -> Request:
         raise PipelineError(f"{path}: {error}") from None
 
 
-def _interpret(content: Table, path: Path) -> Request:
+def _interpret(content: TomlTable, path: Path) -> Request:
     shared = _with_known_keys(content, PARTS)
     require_format(_typed(shared.pop("format", FORMAT), int, "format"), FORMAT, "it")
     named = _typed(shared.pop("variants", {}), dict, "variants")
@@ -61,7 +61,7 @@ def _interpret(content: Table, path: Path) -> Request:
     return replace(_request(common, path), variants=variants)
 
 
-def _merged(shared: Table, own: Table) -> dict[str, Any]:
+def _merged(shared: TomlTable, own: TomlTable) -> dict[str, Any]:
     """A variant's value beats a shared value or range, and so does its range."""
     ranges, own_ranges = _searched(shared), _searched(own)
     merged = {key: value for key, value in shared.items() if key not in own_ranges} | dict(own)
@@ -80,7 +80,7 @@ def _merged(shared: Table, own: Table) -> dict[str, Any]:
     return merged
 
 
-def _request(content: Table, path: Path) -> Request:
+def _request(content: TomlTable, path: Path) -> Request:
     given = parse(Settings, {key: value for key, value in content.items() if key not in PARTS})
     if "reference" in given:
         given["reference"] = path.parent / given["reference"].expanduser()
@@ -93,7 +93,7 @@ def _request(content: Table, path: Path) -> Request:
     return Request(_data(content, path), given, ranges, file=path)
 
 
-def _data(content: Table, path: Path) -> Any:
+def _data(content: TomlTable, path: Path) -> Any:
     data = content.get("data")
     if "generate" in content:
         if data is not None:
@@ -113,7 +113,7 @@ def _data(content: Table, path: Path) -> Any:
     return {name: [row[place] for row in rows] for place, name in enumerate(columns)}
 
 
-def _searched(content: Table) -> dict[str, Any]:
+def _searched(content: TomlTable) -> dict[str, Any]:
     """[search], with each of a factory's keywords under a name of its own."""
     table = _part(content, "search")
     found = {key: span for key, span in table.items() if key.startswith(keywords.PREFIX)}
@@ -155,7 +155,7 @@ def _lists_variants(key: str, value: Any) -> bool:
 
 
 def _with_known_keys(
-    table: Table,
+    table: TomlTable,
     parts: tuple[str, ...],
     keys: tuple[str, ...] = tuple(rules(Settings)),
     hint: str = "",
@@ -172,7 +172,7 @@ def _with_known_keys(
     return spelt
 
 
-def _part(content: Table, name: str) -> dict[str, Any]:
+def _part(content: TomlTable, name: str) -> dict[str, Any]:
     return _typed(content.get(name, {}), dict, name)
 
 

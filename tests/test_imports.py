@@ -1,8 +1,10 @@
 """Imports point one way, and each library has one home."""
 
 import ast
+import graphlib
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -51,6 +53,28 @@ def test_a_module_keeps_to_its_layer(path):
             assert top in ONLY_LIBRARIES.get(layer, {top})
     names = {n.id for n in ast.walk(ast.parse(path.read_bytes())) if isinstance(n, ast.Name)}
     assert "print" not in names
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    files = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    needs = {
+        name: {".".join(parts[:end]) for parts in imports(path) for end in (-1, None)}
+        & files.keys()
+        for name, path in files.items()
+    }
+    graphlib.TopologicalSorter(needs).prepare()  # raises CycleError, with the circle
+
+
+def test_no_two_files_or_classes_have_one_name():
+    paths = [path for path in PACKAGE.rglob("*.py") if path.name != "__init__.py"]
+    trees = [ast.parse(path.read_bytes()) for path in paths]
+    classes = [node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)]
+    assert [
+        name for name, count in Counter([*(p.name for p in paths), *classes]).items() if count > 1
+    ] == []
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,14 @@ import gc
 import signal
 import sys
 from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from typing import Any
 
 import click
 
 from pipeline.cli.app import cli
+from pipeline.commands.background import SECOND_PROCESS_DIED
 from pipeline.errors import PipelineError
 from pipeline.present.terminal import spell_in_any_encoding
 from pipeline.redaction import redact
@@ -50,6 +52,8 @@ def invoke(arguments: list[str] | None) -> int:
         return _fail(str(error))
     except MemoryError:
         return _fail("the memory ran out. Use fewer rows or columns, or a smaller network.")
+    except BrokenExecutor:
+        return _fail(f"{SECOND_PROCESS_DIED} Free some, and run the same command again.")
     except OSError as error:
         return _fail(f"{error}. Mend that, and run the same command again.")
 

@@ -1,6 +1,5 @@
 """Click options, made from the one declaration of the settings."""
 
-from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ from click.shell_completion import CompletionItem
 from pipeline.errors import PipelineError
 from pipeline.settings import Rule, option, rules
 
-Decorator = Callable[[Any], Any]
 METAVARS = {int: "N", float: "X", str: "TEXT", Path: "FILE"}
 
 

@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 WarmUp = Callable[[], None]
+SECOND_PROCESS_DIED = "the command's second process was killed, most likely for want of memory."
 
 
 class InThisProcess(Executor):

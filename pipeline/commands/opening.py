@@ -35,7 +35,11 @@ from pipeline.tracking.export import check_exportable
 from pipeline.tracking.registry import check_name
 from pipeline.tracking.store import open_store
 
-SHAPE_THE_DATASET = ("loss", "scale_target", "target_transform", "initial_weights")
+# Variants that differ only in these share one prepared table.
+AFTER_PREPARING = (
+    *("model", "scaler", "hidden", "frequency_scale", "optimizer", "lr", "momentum", "nesterov"),
+    *("dampening", "weight_decay", "schedule", "epochs", "batch_size", "trials", "correction"),
+)
 
 
 def open_tasks(request: Request, source: str | None, context: Context) -> dict[str, Task]:
@@ -95,7 +99,9 @@ class _Tables:
                     "read only once. Save it as a file."
                 )
             self._read[reading] = _read(data, settings)
-        key = reading + repr([getattr(settings, name) for name in SHAPE_THE_DATASET])
+        key = reading + repr(
+            [each for each in vars(settings).items() if each[0] not in AFTER_PREPARING]
+        )
         if key not in self._prepared:
             self._prepared[key] = prepare(self._read[reading], settings)
         return self._prepared[key]
@@ -108,9 +114,9 @@ def _open_task(request: Request, handed: Handoff, tables: _Tables) -> Task:
     kind = kind_of(settings.model)(settings.model, request.file.parent if request.file else Path())
     _check_before_reading(request, settings)
     kind.check()
-    if truth := generator.truth_of(data, str(settings.target).strip().lower()):
-        settings = replace(settings, wild_labels="keep")  # generated labels are never mistakes
-    prepared = tables.prepared(data, settings)
+    truth = generator.truth_of(data, str(settings.target).strip().lower())
+    # Generated labels are never mistakes.
+    prepared = tables.prepared(data, replace(settings, wild_labels="keep") if truth else settings)
     task = Task(prepared, settings, kind, request.ranges, truth=truth, is_generated=is_generated)
     task = task.continuing(handed, request.given)
     task.check_size()

@@ -60,7 +60,7 @@ def register_fit(fit: Fit, result: Result, recording: Recording) -> Result:
 
     def decide(champion: StoredModel) -> Decision:
         new, old = Contender(fit.model, fit.seen), Contender(champion.model, champion.seen)
-        newer = knows_newer_rows(new.model, old.model)
+        newer = knows_newer_rows(task.prepared.table, old, task.settings)
         if task.through_last_row and trusted is None:
             new, old = at_one_cut_off(fit, champion, recording.run.store)
         return judge(new, old, evidence, task.settings, newer)

@@ -37,6 +37,7 @@ class Attempt:
 
     fit: Fit | None  # None if it diverged
     result: Result
+    error: DivergedError | None = None
 
 
 def run_variants(
@@ -60,7 +61,7 @@ def run_variants(
         variants = {name: Repeats([each.result for each in own]) for name, own in attempts.items()}
         if not any(each.finished for each in variants.values()):
             what = "repeat" if is_single else "variant"
-            cause = list(variants.values())[-1].results[-1].notes[-1]
+            cause = list(attempts.values())[-1][-1].error
             raise DivergedError(f"every {what} diverged. The last: {cause}")
         best, found = (
             ("", describe_repeats(variants[""])) if is_single else _rank(attempts, variants, metric)
@@ -131,14 +132,15 @@ def _run(name: str, task: Task, heading: Heading, parent: Recording) -> Attempt:
     """One that diverges is recorded as such, and the rest go on."""
     if study := task.settings.study:
         task = replace(task, settings=replace(task.settings, study=f"{study} {name}"))
-    fit = None
+    fit, diverged = None, None
     try:
         with claim_study(task, heading.subject) as claimed, parent.variant(name) as recording:
             fit, result = fit_and_record(task, claimed, recording, registers=False)
     except DivergedError as error:
+        diverged = error
         result = recording.opening + describe_task(task) + describe_divergence(error)
     recording.run.log(tags={"state": "finished" if fit else "diverged"})
-    return Attempt(fit, parent.context.timed(result))
+    return Attempt(fit, parent.context.timed(result), diverged)
 
 
 def _common_metric(tasks: list[Task]) -> str | None:

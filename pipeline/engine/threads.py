@@ -13,7 +13,7 @@ from typing import TypeVar
 import torch
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Output = TypeVar("Output")
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Threads:
     size: int = 1  # threads, the caller's among them
     pool: ThreadPoolExecutor | None = None
 
-    def map(self, action: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map(self, action: Callable[[Item], Output], items: Sequence[Item]) -> list[Output]:
         if self.pool is None:
             return list(map(action, items))
         others = [self.pool.submit(action, item) for item in items[1:]]

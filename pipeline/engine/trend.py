@@ -26,7 +26,7 @@ SELECTED_FREEDOM = 30.0
 DOUBT = 4.0  # squared standard errors: what the choice of checkpoints alone can seem to gain
 
 
-class Form(NamedTuple):
+class InputForm(NamedTuple):
     """How the inputs enter a regression: logged or not, then held within (feature,) bounds."""
 
     logged: bool
@@ -108,38 +108,38 @@ def _wild_values(x: Tensor) -> Tensor:
     return wild
 
 
-def _forms(x: Tensor, logs: Tensor) -> tuple[Form, Tensor, list[Form]]:
+def _forms(x: Tensor, logs: Tensor) -> tuple[InputForm, Tensor, list[InputForm]]:
     """The straight form, which inputs have long tails, and the shaped forms that differ from it."""
     lowest, highest = x.aminmax(dim=0)
     low, median, high = _quartiles(x)
     # The trend stops some way past the rows, so that a wild value does bounded harm.
     onward = torch.where(high > low, ONWARD * (high - low), (highest - lowest) / 2)
-    straight, shapes = Form(False, lowest - onward, highest + onward), []
+    straight, shapes = InputForm(False, lowest - onward, highest + onward), []
     is_logged = (logs != x).any(0)
     if is_logged.any():
         # The logarithms are scaled to about one interquartile range. Toward zero they are steep.
         start, end = logs.amin(0), logs.amax(0) + 1
         ends = start.where(is_logged, straight.start), end.where(is_logged, straight.end)
-        shapes.append(Form(True, *ends))
+        shapes.append(InputForm(True, *ends))
     reach = TAMED * (high - low)
     tamed_variance = x.clamp(median - reach, median + reach).var(0, correction=0)
     tamed = (reach > 0) & (tamed_variance < 0.95 * x.var(0, correction=0))
     if tamed.any():
         start, end = median - reach, median + reach
         shapes.append(
-            Form(False, start.where(tamed, straight.start), end.where(tamed, straight.end))
+            InputForm(False, start.where(tamed, straight.start), end.where(tamed, straight.end))
         )
     is_sparse = (high == low) & ((lowest < x) & (x < highest)).any(0)
     return straight, tamed | is_logged | is_sparse, shapes
 
 
-def _farther(form: Form, x: Tensor, y: Tensor, fit: Mixed, has_tails: Tensor) -> Form:
+def _farther(form: InputForm, x: Tensor, y: Tensor, fit: Mixed, has_tails: Tensor) -> InputForm:
     """New rows do go far past a long tail. Follow them a span for each five standard errors."""
     lowest, highest = x.aminmax(dim=0)
     noise = (y - fit.left_out).square().mean().sqrt() + 1e-12
     errors = fit.slopes.abs() * x.std(0, correction=0) * len(x) ** 0.5 / noise
     far = (highest - lowest) * (errors / 5).clamp(max=FARTHEST) * has_tails
-    return Form(False, form.start.minimum(lowest - far), form.end.maximum(highest + far))
+    return InputForm(False, form.start.minimum(lowest - far), form.end.maximum(highest + far))
 
 
 def _hedge(better: Tensor, worse: Tensor) -> float:

@@ -1,6 +1,6 @@
 """Whether a new model should replace the champion."""
 
-import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -85,10 +85,15 @@ def judge_first(model: Model) -> Decision:
     return Decision(not useless, "worse_than_mean" if useless else "first")
 
 
-def knows_newer_rows(new: Model, champion: Model) -> bool:
-    """Only models that were trained under --time know their latest time."""
-    latest = [each.facts.get("latest_time", -math.inf) for each in (new, champion)]
-    return latest[0] > latest[1]
+def knows_newer_rows(table: Table, champion: Contender, settings: Settings) -> bool:
+    """Whether a model of this whole table, under --time, has learned from later rows."""
+    if settings.time is None or champion.seen is None:
+        return False
+    times, latest = table.times(settings.time), champion.model.facts.get("latest_time")
+    if latest is None:  # a model of format 1 shows it only by the rows that it has seen
+        with suppress(PipelineError, ValueError):
+            latest = times[champion.seen.mask(_read_by(champion.model, table, settings))].max()
+    return latest is not None and bool(times.max() > latest)
 
 
 def judge(

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.evaluation.widths import Residuals
+from pipeline.evaluation.widths import HeldOutErrors
 from pipeline.fitting.prepared import Prepared
 from pipeline.serving.encoding import features
 from pipeline.serving.intervals import Category, Horizon, Intervals, levels
@@ -34,7 +34,7 @@ HELD_OUT_SHARE = 0.5  # it is the model's real forecast, but from one cut-off
 class Forecast:
     """The held-out rows under --time. Their common drift is one draw, so it is set apart."""
 
-    noise: Residuals  # without that drift
+    noise: HeldOutErrors  # without that drift
     lag: np.ndarray  # (row,), from the first of them
     squared_drift: np.ndarray  # (row,), less what the noise alone would give
 
@@ -50,7 +50,7 @@ class History:
     is_memorised: np.ndarray  # whether the stopped model still knows the level from the season
 
 
-def separate_drift(known: Residuals, intervals: Intervals, clock: int) -> Forecast:
+def separate_drift(known: HeldOutErrors, intervals: Intervals, clock: int) -> Forecast:
     """`clock` is the column of the encoded matrix that holds the time."""
     times, width = known.matrix[:, clock], intervals.width(known.matrix, known.prediction)
     blocks = np.clip(len(times) // ROWS_IN_A_HELD_OUT_BLOCK, 1, HELD_OUT_BLOCKS)

@@ -33,7 +33,7 @@ Recommendation = Literal["keep", "check", "correct", "retrain"]
 
 
 @dataclass(frozen=True)
-class Trial:
+class TriedCorrection:
     """What `pipeline correct` would do to these rows, each left out in turn."""
 
     form: Form
@@ -53,7 +53,7 @@ class Evaluation:
     coverage: Coverage | None
     total: float | None  # the predictions' sum over the labels', where none is negative
     faults: list[Fault]
-    trial: Trial
+    trial: TriedCorrection
     overruled: bool  # the labels have the bias that the model's correction removes
     recommendation: Recommendation
     drift: list[Drift]
@@ -135,7 +135,7 @@ def _effective_rows(weights: np.ndarray) -> float:
 
 def _try_correcting(
     model: Model, table: Table, rows: Residuals, errors: np.ndarray, own: Score
-) -> Trial:
+) -> TriedCorrection:
     some = sample(np.arange(len(errors)), MOST_TRIAL_ROWS)
     rows, errors = rows.take(some), errors[some]
     bias = find_bias(model, replace(table, frame=table.frame.iloc[some]), rows)
@@ -143,7 +143,7 @@ def _try_correcting(
     compared = bias.errors, errors, rows.weights
     lower = rmse < WORTHWHILE * own.rmse
     helps, harms_most = clearly_helps(*compared), makes_most_worse(*compared)
-    return Trial(bias.form, rmse, lower and helps, lower and harms_most)
+    return TriedCorrection(bias.form, rmse, lower and helps, lower and harms_most)
 
 
 def _drift(model: Model, matrix: np.ndarray) -> list[Drift]:

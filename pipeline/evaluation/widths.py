@@ -18,7 +18,7 @@ TAMED = 6.0  # widths: a larger error counts as this
 
 
 @dataclass(frozen=True)
-class Residuals:
+class HeldOutErrors:
     """Of rows that their predictions were not fitted to. Each array has an entry for each row."""
 
     matrix: np.ndarray
@@ -27,8 +27,8 @@ class Residuals:
     weights: np.ndarray
     units: np.ndarray  # numbered from 0. The rows of one unit, such as a group, err together.
 
-    def __getitem__(self, rows: np.ndarray) -> "Residuals":
-        return Residuals(*(values[rows] for values in vars(self).values()))
+    def __getitem__(self, rows: np.ndarray) -> "HeldOutErrors":
+        return HeldOutErrors(*(values[rows] for values in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class WidthTerms:
     relative: bool  # whether it is a multiple of the prediction
 
 
-def fit_widths(known: Residuals, terms: WidthTerms) -> Intervals:
+def fit_widths(known: HeldOutErrors, terms: WidthTerms) -> Intervals:
     """Intervals without scores. A number or category enters if it explains what is left over."""
     flat = Intervals(0.0, [], [[0.0]], [[0.0]], [], terms.relative, [0.0], terms.categories)
     error = np.abs(in_widths(flat, known))
@@ -53,7 +53,7 @@ def fit_widths(known: Residuals, terms: WidthTerms) -> Intervals:
     return _with_levels(curves, known)
 
 
-def cross_scores(known: Residuals, terms: WidthTerms) -> np.ndarray:
+def cross_scores(known: HeldOutErrors, terms: WidthTerms) -> np.ndarray:
     """Each part of the units is scored by widths that were fitted to the other parts."""
     units = known.units if known.units.max() >= PARTS else np.arange(len(known.units))
     scores = np.empty(len(units))
@@ -64,7 +64,7 @@ def cross_scores(known: Residuals, terms: WidthTerms) -> np.ndarray:
     return scores * (1 + 2 * (_design_effect(scores, known) - 1) / len(scores))
 
 
-def in_widths(intervals: Intervals, known: Residuals) -> np.ndarray:
+def in_widths(intervals: Intervals, known: HeldOutErrors) -> np.ndarray:
     """Each residual over the typical size of those of its sign."""
     lean = intervals.leaning(known.prediction) ** np.sign(known.residual)
     return known.residual / (intervals.width(known.matrix, known.prediction) * lean)
@@ -76,7 +76,7 @@ def hat_functions(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
 
 
 def _with_curves(
-    flat: Intervals, known: Residuals, error: np.ndarray, inputs: list[int]
+    flat: Intervals, known: HeldOutErrors, error: np.ndarray, inputs: list[int]
 ) -> Intervals:
     """A regression of the error on hat functions, on their product with its sign, and a power."""
     position = flat.position(known.prediction)
@@ -132,7 +132,7 @@ def _gamma_regression(
     return found
 
 
-def _related_numbers(known: Residuals, numbers: list[int], size: np.ndarray) -> list[int]:
+def _related_numbers(known: HeldOutErrors, numbers: list[int], size: np.ndarray) -> list[int]:
     """Inputs whose value, or distance from the middle, goes with the error beyond chance."""
     rank, matrix = _standard_ranks(size).astype(np.float32), known.matrix[:, numbers]
     reach = np.abs(matrix).max(0)
@@ -143,7 +143,7 @@ def _related_numbers(known: Residuals, numbers: list[int], size: np.ndarray) -> 
     return [numbers[n] for n in np.argsort(-strength)[:MOST_INPUTS] if strength[n] > BEYOND_CHANCE]
 
 
-def _with_levels(intervals: Intervals, known: Residuals) -> Intervals:
+def _with_levels(intervals: Intervals, known: HeldOutErrors) -> Intervals:
     """Gives effects to the categories whose levels differ most in the size of their errors."""
     size = np.minimum(np.abs(in_widths(intervals, known)), TAMED)
     categories, together = list(intervals.categories), _design_effect(size, known)
@@ -174,7 +174,7 @@ def _level_factors(
     return excess / math.sqrt(2 * freedom), np.maximum(1 + totals / (counts + prior_rows), 0.1)
 
 
-def _design_effect(values: np.ndarray, known: Residuals) -> float:
+def _design_effect(values: np.ndarray, known: HeldOutErrors) -> float:
     """How many rows, given their units and weights, tell as much as one independent row."""
     weighted = _standard_ranks(values) * known.weights / known.weights.mean()
     totals = np.bincount(known.units, weighted)

@@ -10,9 +10,11 @@ from pipeline.redaction import redact
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pipeline.engine.curves import Curve
     from pipeline.evaluation.scores import Score
-    from pipeline.present.figures.plots import Curve
     from pipeline.serving.model import Model
+
+HEADLINE_METRICS = ("test_rmse", "test_mae", "test_r2", "val_rmse", "truth_rmse", "trusted_rmse")
 
 
 class Listing(NamedTuple):
@@ -122,9 +124,14 @@ class Result:
         return plain({name: getattr(self, name) for name in names} | self.details)
 
     def _repr_html_(self) -> str:
-        from pipeline.present.page import render_summary
+        """A fragment that takes its font and colours from the notebook around it."""
+        from pipeline.present.templates import render  # Jinja is slow to import
 
-        return render_summary(self)
+        notes = {"Notes": " ".join(self.notes)} if self.notes else {}
+        metrics = {name: self.metrics[name] for name in HEADLINE_METRICS if name in self.metrics}
+        return render(
+            "summary.html", vars(self) | {"facts": self.facts | notes, "metrics": metrics}
+        )
 
 
 def _join(earlier: Any, later: Any) -> Any:

@@ -16,12 +16,13 @@ from .quantities import (
     DAY,
     Reading,
     conventions_shown,
+    exact_checksum,
     microseconds,
     read_cell,
     value_of,
     without_codes,
 )
-from .spelling import BOOLEANS, GAP_WORDS, array_of, in_float32, label, spellings
+from .spelling import BOOLEANS, GAP_WORDS, array_of, fold, in_float32, label, spell, spellings
 
 
 class Column(TypedDict):
@@ -270,6 +271,8 @@ def _settled_category(text: str, reading: Reading) -> str:
 
 def category_of(value: Any, reading: Reading) -> str:
     """The label of a cell in a column of text or booleans."""
+    if "as_spelt" in reading and exact_checksum(value) in reading["as_spelt"]:
+        return fold(spell(value))
     text = label(value)
     if text in reading["missing"]:
         return ""

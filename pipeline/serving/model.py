@@ -13,7 +13,7 @@ import pandas as pd
 from .correction import Correction, Uncertainty
 from .encoding import Column, Plan, encode
 from .intervals import Intervals
-from .runtimes import Network
+from .runtimes import Predictor
 
 ROWS_AT_ONCE = 1024  # keeps a layer's activations in the cache
 NO_CORRECTION = Correction()
@@ -24,7 +24,7 @@ class Model:
     """The plan encodes the rows, the network predicts, and the correction removes its bias."""
 
     plan: Plan  # the network's columns, then any that the correction varies with
-    network: Network
+    network: Predictor
     intervals: Intervals
     facts: dict[str, Any]  # plain JSON: how it was corrected and scored, and the inputs' profile
     correction: Correction = NO_CORRECTION

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
-from .spelling import GAP_WORDS, MISSING, fold, label
+from .spelling import GAP_WORDS, MISSING, fold, label, spell
 
 
 class Reading(TypedDict):
@@ -20,6 +20,9 @@ class Reading(TypedDict):
     unit: str  # written beside the numbers, such as "$", "%" or "kg"
     missing: list[str]  # labels that stand for a gap, besides the usual ones
     strays: NotRequired[list[int]]  # checksums of words found among the numbers, also gaps
+    as_spelt: NotRequired[
+        list[int]
+    ]  # checksums of codes, such as 1.1 and 1.10, that are no numbers
 
 
 class Cell(NamedTuple):
@@ -60,6 +63,7 @@ _DIGITS = {
     )
     for convention, mark, group in (("point", r"\.", ","), ("comma", ",", r"\."))
 }
+_DURATION = re.compile(r"(-?\d+) days?,? \+?(\d\d?:[0-5]\d:[0-5]\d(?:\.\d+)?)")  # as pandas writes
 _CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?")
 _MOMENT = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.+?)"
@@ -87,6 +91,11 @@ _MONTH_NUMBERS = {
 }
 _EPOCH = date(1970, 1, 1)
 _UNREADABLE = Cell({})
+
+
+def exact_checksum(value: object) -> int:
+    """Unlike `checksum`, it tells 1.1 from 1.10."""
+    return zlib.crc32(fold(spell(value)).encode(errors="replace"))
 
 
 def checksum(word: str) -> int:
@@ -122,6 +131,8 @@ def read_number(text: str) -> Cell:
             return _certain(0.0, zero[1] or zero[2])
         if text.lstrip("+-") in ("inf", "infinity"):
             return _certain(float(text))
+        if duration := _DURATION.fullmatch(text):
+            return _certain(86_400 * int(duration[1]) + (_seconds(duration[2]) or 0.0))
         seconds = _seconds(text)
         return _UNREADABLE if seconds is None else _certain(seconds, CLOCK)
     sign, before, inner, digits, exponent, behind, after, last = match.groups("")

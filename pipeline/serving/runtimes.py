@@ -14,7 +14,7 @@ import numpy as np
 if TYPE_CHECKING:
     from torch import nn
 
-Network = Callable[[np.ndarray], np.ndarray]  # float32 (row, feature) -> float64 (row,)
+Predictor = Callable[[np.ndarray], np.ndarray]  # float32 (row, feature) -> float64 (row,)
 
 INPUT, OUTPUT, UNCORRECTED = "matrix", "prediction", "uncorrected"  # names in an ONNX graph
 WITHOUT_CORRECTION = {"corrects": 0, "factor": 1, "offset": 0}  # buffers; format 1 has the last two
@@ -57,7 +57,7 @@ class StoredNetwork:
 
     def __init__(self, pt2: bytes, onnx: bytes | None, spare_inputs: int) -> None:
         self.pt2, self.onnx, self.spare_inputs = pt2, onnx, spare_inputs
-        self._run: Network = (
+        self._run: Predictor = (
             TorchNetwork(load_uncorrected(pt2)) if onnx is None else OnnxNetwork(onnx, UNCORRECTED)
         )
 

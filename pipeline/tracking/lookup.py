@@ -17,14 +17,14 @@ from pipeline.tracking.store import Store
 
 
 @dataclass(frozen=True)
-class StoredModel:
+class ModelFiles:
     folder: Path
     uri: str  # models:/m-…, or models:/NAME/1 for a version that is no logged model
     run_id: str | None
     version: Version | None = None  # that it was asked for as
 
 
-def fetch_model(store: Store, uri: str, downloads: Path) -> StoredModel:
+def fetch_model(store: Store, uri: str, downloads: Path) -> ModelFiles:
     """Its files are used in place if they are on this machine, and else downloaded."""
     if registered := re.fullmatch(r"models:/([^/@]+)(?:/([^/]+)|(@[^/]+))/?", uri):
         name, number, alias = registered.groups()
@@ -36,10 +36,10 @@ def fetch_model(store: Store, uri: str, downloads: Path) -> StoredModel:
     else:
         logged = logged_model(store, uri)
     folder = _fetch_files(store, uri, logged.artifact_location, downloads)
-    return StoredModel(folder, logged.model_uri, logged.source_run_id)
+    return ModelFiles(folder, logged.model_uri, logged.source_run_id)
 
 
-def _fetch_version(store: Store, version: Version, downloads: Path) -> StoredModel:
+def _fetch_version(store: Store, version: Version, downloads: Path) -> ModelFiles:
     """By the files that the registry recorded. Its `source` may by now name another model."""
     ask = store.client.get_model_version_download_uri
     location = store.call(ask, version.name, str(version.number))
@@ -50,8 +50,8 @@ def _fetch_version(store: Store, version: Version, downloads: Path) -> StoredMod
     folder = _fetch_files(store, version.model_uri, location, downloads)
     model_id, run_id = _origin(folder)
     if logged := _whole_model(store, model_id):
-        return StoredModel(folder, logged.model_uri, logged.source_run_id, version)
-    return StoredModel(folder, version.model_uri, run_id or version.run_id, version)
+        return ModelFiles(folder, logged.model_uri, logged.source_run_id, version)
+    return ModelFiles(folder, version.model_uri, run_id or version.run_id, version)
 
 
 def _fetch_files(store: Store, uri: str, location: str, downloads: Path) -> Path:

@@ -1,6 +1,7 @@
 """What a command meets around it: the console, the environment, file names and a second process."""
 
 import io
+import multiprocessing
 import os
 import shlex
 import shutil
@@ -10,9 +11,14 @@ from pathlib import Path
 
 import pytest
 
+from pipeline import PipelineError
+from pipeline.commands.background import second_process
+from pipeline.commands.context import Context
+from pipeline.commands.run import run
+from pipeline.experiment_file import build_request
 from pipeline.present.result import Result
 from pipeline.present.terminal import print_result, spell_in_any_encoding
-from tests.samples import QUICK_OPTIONS, line, save
+from tests.samples import QUICK, QUICK_OPTIONS, line, save
 
 RUN = ["--target=y", *QUICK_OPTIONS]
 
@@ -39,6 +45,17 @@ def test_the_real_command_exports_and_draws_in_its_second_process(client):
     assert " × x - 3.9" in done.stdout.decode("cp1252").replace("- 4.0", "- 3.9")
     run_id = client.get_model_version_by_alias("m", "champion").run_id
     assert "figures/fit.png" in {each.path for each in client.list_artifacts(run_id, "figures")}
+
+
+def test_the_model_is_kept_if_the_second_process_is_killed(client):
+    def kill(step, done):
+        for process in multiprocessing.active_children():
+            process.kill()
+
+    request = build_request(Path(save(line())), None, {"target": "y", **QUICK})
+    with pytest.raises(PipelineError, match=r"was killed.*is kept in"), second_process([]) as pool:
+        run(request, Context(kill, pool))
+    assert len(list(Path().glob("kept-model-*/MLmodel"))) == 1
 
 
 def test_the_environment_chooses_the_experiment_unless_an_option_does(cli, client, monkeypatch):

@@ -6,6 +6,10 @@ import pytest
 
 import pipeline
 from pipeline.evaluation.comparison import CLEAR, compare
+from pipeline.evaluation.gate import Contender, knows_newer_rows
+from pipeline.settings import Settings
+from pipeline.tables.reading.reader import read_table
+from pipeline.tables.seen import Seen
 from tests.samples import QUICK, QUICK_OPTIONS, fit, houses, line, save
 
 
@@ -61,6 +65,21 @@ def test_a_weekly_job_works_by_itself_and_a_worse_recipe_does_not_get_through(cl
     assert "fitted on all 414 rows" in cli("evaluate", "models:/m@champion", "table.csv").err
     handed = cli("train", "table.csv", "--from", f"runs:/{weeks[4]['run_id']}", "--json").json
     assert handed["metrics"]["test_rmse"] == weeks[4]["metrics"]["test_rmse"]
+
+
+def test_a_champion_that_does_not_know_its_latest_time_is_dated_by_its_rows():
+    frame, settings = days(), Settings(target="y", time="day")
+    found = fit(frame[:300], time="day", **QUICK)
+    model, seen = (
+        found.model,
+        Seen().trained_on(found.task.prepared.table, found.model.plan, np.arange(300)),
+    )
+    del model.facts["latest_time"]
+    newer = [
+        knows_newer_rows(read_table(frame[:n], settings), Contender(model, seen), settings)
+        for n in (200, 300, 301)
+    ]
+    assert newer == [False, False, True]
 
 
 def test_a_better_recipe_wins_on_the_same_file_under_time(client):

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from pipeline.present.figures.names import legible
+from pipeline.present.figures.lettering import legible
 from pipeline.present.figures.plots import BiasPlot
 from pipeline.present.figures.style import BLUE, GUIDE, VERMILION, add_legend, cloud, new_plot
 from pipeline.present.figures.ticks import drawable

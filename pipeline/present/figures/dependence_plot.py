@@ -5,7 +5,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from pipeline.evaluation.dependence import Dependence
-from pipeline.present.figures.names import legible
+from pipeline.present.figures.lettering import legible
 from pipeline.present.figures.style import BLUE, new_plot
 from pipeline.present.figures.ticks import drawable, known
 from pipeline.present.text import show

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from pipeline.present.figures.bias_course import plot_bias_course
 from pipeline.present.figures.dependence_plot import plot_dependence
+from pipeline.present.figures.lettering import choose_fonts, legible
 from pipeline.present.figures.line_fit import plot_epochs, plot_fit, save_animation
 from pipeline.present.figures.loss_curves import plot_training_loss, plot_validation_error
-from pipeline.present.figures.names import choose_fonts, legible
 from pipeline.present.figures.plots import Plots
 from pipeline.present.figures.predictions import (
     plot_agreement,

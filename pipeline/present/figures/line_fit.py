@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from pipeline.present.figures import style
-from pipeline.present.figures.names import legible
+from pipeline.present.figures.lettering import legible
 from pipeline.present.figures.plots import LineFit
 from pipeline.present.figures.style import (
     Style,

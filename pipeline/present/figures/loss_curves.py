@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pipeline.present.figures import style
-from pipeline.present.figures.names import legible
+from pipeline.present.figures.lettering import legible
 from pipeline.present.figures.plots import Curve, Curves
 from pipeline.present.figures.style import Style, add_legend, new_plot
 from pipeline.present.figures.ticks import drawable, known, log_if_wide

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.engine.curves import Curve
 from pipeline.evaluation.dependence import Dependence
-
-Curve = list[tuple[int, float]]  # (epoch, value)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from pipeline.present.figures.names import legible
+from pipeline.present.figures.lettering import legible
 from pipeline.present.figures.plots import Predictions
 from pipeline.present.figures.style import BLUE, GUIDE, SKY, VERMILION, add_legend, cloud, new_plot
 from pipeline.present.figures.ticks import LARGEST, drawable, known

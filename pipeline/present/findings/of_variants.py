@@ -150,7 +150,7 @@ def _model_of(result: Result) -> Result:
         model_uri=result.model_uri,
         model=result.model,
         study=result.study,
-        facts={label: result.facts[label] for label in ("Data", "Split", "Model")},
+        facts=result.facts,
     )
 
 

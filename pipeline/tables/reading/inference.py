@@ -7,10 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.serving.quantities import CLOCK, CURRENCY, Cell, Reading, checksum, read_cell
-from pipeline.serving.spelling import BOOLEANS, GAP_WORDS
+from pipeline.serving.quantities import (
+    CLOCK,
+    CURRENCY,
+    Cell,
+    Reading,
+    checksum,
+    exact_checksum,
+    read_cell,
+)
+from pipeline.serving.spelling import BOOLEANS, GAP_WORDS, fold, label
 from pipeline.tables.names import quoted
 from pipeline.tables.reading.arrays import labels
 from pipeline.tables.reading.column_buffer import ColumnBuffer, Distinct
@@ -35,6 +44,14 @@ def reading_of(kind: Any, missing: list[str], unit: str = "") -> Reading:
 
 def infer(column: ColumnBuffer, distinct: Distinct, missing: list[str], role: str) -> Guess:
     """`role` is "target", "codes" for a column whose values name things, or "input"."""
+    guess = _infer_type(column, distinct, missing, role)
+    names_things = role == "codes" or guess.reading["type"] == "text"
+    if names_things and (as_spelt := _spellings_that_differ(distinct)):
+        return Guess({**reading_of("text", missing), "as_spelt": as_spelt}, guess.note)
+    return guess
+
+
+def _infer_type(column: ColumnBuffer, distinct: Distinct, missing: list[str], role: str) -> Guess:
     text = Guess(reading_of("text", missing))
     plain = column.type in ("number", "date")
     if not len(distinct.cells):
@@ -49,6 +66,22 @@ def infer(column: ColumnBuffer, distinct: Distinct, missing: list[str], role: st
         if worth_reading and (guess := _try(reading, column, distinct, role)):
             return guess
     return text
+
+
+def _spellings_that_differ(distinct: Distinct) -> list[int]:
+    """Recurring codes that would be one as numbers: 1.1 and 1.10, or 1E3 and 10E2, but not 7.0."""
+    recurring = distinct.cells.filter(pa.array(distinct.counts >= 3))
+    by_number: dict[str, set[str]] = {}
+    for cell in recurring.filter(
+        pc.match_substring_regex(recurring, r"^\s*[\d.eE]+\s*$")
+    ).to_pylist():
+        by_number.setdefault(label(cell), set()).add(fold(cell))
+    return sorted(
+        exact_checksum(spelling)
+        for spellings in by_number.values()
+        if len({re.sub(r"\.0*$", "", each) for each in spellings}) > 1
+        for spelling in spellings
+    )
 
 
 def _are_booleans(distinct: Distinct, reading: Reading) -> bool:
