@@ -4,6 +4,7 @@ Each holds what `pipeline run --config experiment.toml` left behind, a generated
 model's predictions for the table.
 """
 
+import json
 import shutil
 from pathlib import Path
 
@@ -86,3 +87,13 @@ def test_the_model_explains_its_predictions(cli, client):
     found, expected = pd.read_csv("now.csv"), pd.read_csv("expected.csv")["prediction"]
     np.testing.assert_allclose(found.iloc[:, 1:].sum(axis=1), expected, atol=0.01)
     assert found["baseline"][0] == pytest.approx(expected.mean(), abs=0.2 * expected.std())
+
+
+def test_a_run_repeats_from_the_name_of_its_data(cli, client):
+    run = client.create_run("0", tags={"version.pipeline": "0.0.1"}).info.run_id
+    client.log_artifacts(run, "artifacts")
+    client.log_param(run, "data", "table.csv")
+    result = cli("run", "--from", f"runs:/{run}", "--json").json
+    assert result["rows"]["test"] == int(Path("test_rows.txt").read_text())
+    best = json.loads(Path("artifacts/handoff.json").read_text())["best"]
+    assert result["params"]["lr"] == best["lr"] and "pipeline was 0.0.1" in str(result["notes"])

@@ -158,7 +158,7 @@ class Original:
                 yield f"{option(name)} was {_spelt(old)}, and is {_spelt(new)}"
         if (target := task.prepared.table.target) != before.target:
             yield f'the target was "{before.target}", and is "{target}"'
-        if then["data_digest"] != now["data_digest"]:
+        if then["data_digest"] not in (None, now["data_digest"]):
             rows = then.get("rows", now["rows"])
             size = f" ({rows:,} rows then, {now['rows']:,} now)" if rows != now["rows"] else ""
             yield f"the data of {task.prepared.table.name} has changed{size}"
@@ -181,17 +181,19 @@ def open_original(store: Store, uri: str) -> Original:
 def _from_tags(run: RunRecord, store: Store) -> Stored:
     """Runs of version 0.1 recorded only their data's name, so it is looked for here."""
     handed = read_handoff(store, run.id)
-    generated = _starting_with("generate.", run.params)
+    data: Stored = {"not_kept": "a table"}
+    if generated := _starting_with("generate.", run.params):
+        data = {"generate": generated}
+    elif "data" in run.params:
+        data = {"path": run.params["data"]}
     task = {
-        "data": {"generate": generated} if generated else {"path": run.params.get("data", "")},
+        "data": data,
         "settings": handed.given,
         "ranges": {},
         "searches": run.tags.get("stage") != "train" or bool(handed.values),
         "experiment_file": None,
         "data_digest": run.tags.get("data_digest"),
     }
-    if task["data_digest"] is None:
-        raise PipelineError(f"runs:/{run.id} has variants. Give --from one variant's run.")
     folders = {"working_folder": ".", "store_folder": "."}
     libraries = _starting_with("version.", run.tags)
     return {"format": FORMAT, **folders, "environment": libraries, "tasks": {"": task}}

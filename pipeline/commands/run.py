@@ -35,6 +35,8 @@ def run(
         tasks = {name: original.resume(name, task) for name, task in tasks.items()}
     task = next(iter(tasks.values()))
     heading = replace(task_heading(stage, request, task), known=changes)
+    if original:
+        heading = replace(heading, name=f"again: {heading.name}")
     with context.timing("store"):
         store = open_store()
     with cluster_for(tasks.values()):

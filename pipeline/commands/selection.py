@@ -21,6 +21,7 @@ def parameters(result: Result) -> dict[str, object]:
         "nesterov": sgd and params.get("momentum"),
         "validation_fraction": params.get("folds") == 1 or "time" in params,
         "form": params.get("correction") == "reference",
+        "repeats": False,
         "storage": "study" in params,
     }
     return {

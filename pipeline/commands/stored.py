@@ -35,7 +35,7 @@ class StoredModel:
         default = settings.name or self.location.experiment
         version = self.location.version_uri
         known = Result(
-            params={"model_version": version}, facts={"Given": version} if version else {}
+            params={"model_version": version}, facts={"Model given": version} if version else {}
         )
         return Heading(stage, self.location.subject, settings.experiment, default, known=known)
 

@@ -11,7 +11,7 @@ from pipeline.commands.register import add_version
 from pipeline.commands.stored import StoredModel
 from pipeline.commands.studies import observer_for
 from pipeline.commands.time_gate import at_one_cut_off
-from pipeline.engine.curves import ending_in_nan
+from pipeline.engine.curves import if_rising
 from pipeline.engine.threads import one_thread_each
 from pipeline.evaluation.gate import Contender, Decision, Evidence, judge, knows_newer_rows
 from pipeline.evaluation.truth import truth_table
@@ -32,7 +32,7 @@ def fit_and_record(
         fit = workflow.fit(task, observer_for(recording), study)
     except TrainingDiverged as error:
         found = describe_divergence(error)
-        curves = {name: ending_in_nan(curve) for name, curve in found.curves.items()}
+        curves = {name: if_rising(curve) for name, curve in found.curves.items()}
         recording.log(result + replace(found, curves=curves))
         raise
     # From here on, the other core is the background's.

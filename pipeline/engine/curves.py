@@ -1,6 +1,5 @@
 """Which epochs go on record."""
 
-import math
 from itertools import count
 
 Curve = list[tuple[int, float]]  # (epoch, value)
@@ -21,9 +20,9 @@ def thin(curve: Curve) -> Curve:
     return [point for point in curve[:-1] if point[0] % step == 0] + curve[-1:]
 
 
-def ending_in_nan(curve: Curve) -> Curve:
-    """For a member that diverged. Its last finite value may be small, and pass for its result."""
-    return [*curve, (curve[-1][0] + 1, math.nan)] if curve else []
+def if_rising(curve: Curve) -> Curve:
+    """For a member that diverged. A curve that stops short of the rise would pass for a result."""
+    return curve if curve and curve[-1][1] > 2 * min(value for _, value in curve) else []
 
 
 def average(curves: list[Curve]) -> Curve:

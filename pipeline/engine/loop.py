@@ -50,7 +50,12 @@ class Loop:
                 for place, number in enumerate(self._active):
                     self.outcomes[number].snapshots[epoch] = self._cohort.weights(place)
             measured = watchful or epoch in checkpoints
-            losses = self._train_epoch(epoch, measured)
+            # A loss may overflow before the second checkpoint. Epochs 1, 2, 4, … show it rising.
+            is_early = epoch < every and epoch.bit_count() == 1
+            losses = self._train_epoch(epoch, measured or is_early)
+            for number, loss in zip(self._active, losses, strict=False):
+                if math.isfinite(loss):
+                    self.outcomes[number].train_losses.append((epoch, loss))
             if measured:
                 self._leave(self._checkpoint(epoch, losses))
                 yield (epoch + 1) / recipe.epochs
@@ -82,8 +87,6 @@ class Loop:
             zip(self._active, self._cohort.finite(), strict=True)
         ):
             outcome, loss, score = self.outcomes[number], losses[place], scores[place]
-            if math.isfinite(loss):
-                outcome.train_losses.append((epoch, loss))
             if not (finite and score < math.inf and loss < BLOWN_UP * self._first_losses[number]):
                 endings.append("diverged")
                 continue

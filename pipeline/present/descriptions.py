@@ -16,9 +16,10 @@ ADDRESS = re.compile(r"(runs:/[0-9a-f]{32}|models:/m-[0-9a-f]{32}|models:/[\w.-]
 
 
 def of_run(result: Result) -> str:
-    """The outcome and the warnings come first, since a list shows only the first words."""
+    """The outcome and the warnings come first, since the UI folds away all but a few lines."""
     failed = [f"**Failed:** {_text(result.failure)}"] if result.failure else []
-    facts = [f"- **{_text(label)}:** {_text(fact)}" for label, fact in result.facts.items()]
+    links_first = sorted(result.facts.items(), key=lambda item: "runs:/" not in item[1])
+    facts = [f"- **{_text(label)}:** {_text(fact)}" for label, fact in links_first]
     return _page([*failed, *_outcome(result), *map(_table, result.listings), "\n".join(facts)])
 
 
@@ -57,7 +58,8 @@ def _type_of(column: Column) -> str:
 
 def _table(listing: Listing) -> str:
     def line(cells: list[Any]) -> str:
-        return f"| {' | '.join(_text(shorten(show(cell), 60)) for cell in cells)} |"
+        # The UI puts no space between columns.
+        return "".join(f"| {_text(shorten(show(cell), 60))}&emsp;" for cell in cells) + "|"
 
     if not listing.rows:
         return ""

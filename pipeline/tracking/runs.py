@@ -60,6 +60,7 @@ class Run:
             entities.Metric(name, float(value), now, int(step))
             for name, curve in curves.items()
             for step, value in curve
+            if math.isfinite(value)
         ]
         after = {point.key: point.step + 1 for point in points}
         scores = [
@@ -74,7 +75,7 @@ class Run:
         self.store.call(
             self.store.client.log_batch,
             self.id,
-            [*scores, *(point for point in points if not math.isinf(point.value))],
+            [*scores, *points],  # Compare opens on the first
             [entities.Param(*pair) for pair in as_text(fresh).items()],
             [entities.RunTag(*pair) for pair in as_text(tags).items()],
             synchronous=True,

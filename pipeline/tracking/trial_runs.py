@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from pipeline.engine.curves import ending_in_nan
+from pipeline.engine.curves import if_rising
 from pipeline.engine.job import Ending, Outcome
 from pipeline.fitting.ranges import Values
 from pipeline.search.study import Study, Trial
@@ -79,7 +79,7 @@ class _TrialRuns(TrialLog):
         kept = {"val_rmse": outcome.val_rmse}
         curves = {"train_loss": outcome.train_losses, "val_rmse": outcome.val_rmses}
         if outcome.ending == "diverged":
-            kept, curves = {}, {name: ending_in_nan(curve) for name, curve in curves.items()}
+            kept, curves = {}, {name: if_rising(curve) for name, curve in curves.items()}
         tags = {"state": outcome.ending, NAME: _name(number, values, outcome.ending)}
         run.log(values, kept, curves, tags)
 

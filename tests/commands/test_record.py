@@ -1,7 +1,6 @@
 """What the MLflow UI is given: names, descriptions, links, and the numbers worth comparing."""
 
 import json
-import math
 import re
 from pathlib import Path
 
@@ -13,7 +12,9 @@ import pytest
 from pipeline.commands import selection
 from pipeline.present import descriptions
 from pipeline.present.result import Listing, Result
-from tests.samples import QUICK_OPTIONS, houses, line, save
+from pipeline.serving.encoding import encode, features
+from pipeline.tracking.example import made_up_row
+from tests.samples import QUICK_OPTIONS, houses, line, save, task
 
 DESCRIPTION = "mlflow.note.content"
 
@@ -46,8 +47,8 @@ def test_a_version_says_what_it_is_and_what_to_beware_of(cli, client):
     version = client.get_model_version("houses", "1").description
     for page in (run.data.tags[DESCRIPTION], model.tags[DESCRIPTION], version):
         assert page.count('**Warning:** "tax" all but copies the target') == 1
-    for row in ("area | number", "garden | true or false", "side | category", "sold | date"):
-        assert f"| {row} |" in version
+    for row in ("area| number", "garden| true or false", "side| category", "sold| date"):
+        assert f"| {row}|" in version.replace("&emsp;|", "|")
     assert 'Predicts "price"' in client.get_registered_model("houses").description
 
     served = mlflow.pyfunc.load_model("models:/houses/1")
@@ -74,17 +75,41 @@ def test_the_best_trial_is_marked_and_a_reused_study_is_linked(cli, client):
     assert f"reused from [runs:/{first['run_id']}](#/runs/{first['run_id']})" in page
 
 
-def test_a_diverged_variant_says_so_and_ends_on_no_number(cli, client):
-    settings = "model = 'linear'\noptimizer = 'sgd'\nepochs = 2000\ntolerance = 0.1\nlr = [0.1, 50]"
-    Path("rates.toml").write_text(f"{settings}\n[generate]\nrows = 100")
+def test_a_diverged_variant_says_so_and_its_curve_rises(cli, client):
+    settings = "model = 'linear'\noptimizer = 'sgd'\nepochs = 1500\nfolds = 1"
+    variants = "[variants.calm]\nlr = 0.1\nepochs = 5\n[variants.wild]\nlr = 50"
+    Path("rates.toml").write_text(f"{settings}\n{variants}\n[generate]\nrows = 50")
     result = cli("run", "--config=rates.toml", "--json").json
     [failed] = [run for run in children(client, result) if run.info.status == "FAILED"]
-    assert failed.info.run_name == "diverged: lr=50.0"
+    assert failed.info.run_name == "diverged: wild"
     assert failed.data.tags[DESCRIPTION].startswith("**Failed:** training diverged.")
-    assert math.isnan(failed.data.metrics["train_loss"])
+    losses = [each.value for each in client.get_metric_history(failed.info.run_id, "train_loss")]
+    assert len(losses) > 2 and max(losses) > 1e6 * min(losses)
+    assert "val_rmse" not in failed.data.metrics  # its one finite point came before the rise
     parent = client.get_run(result["run_id"])
-    assert "| lr=50.0 | diverged |" in parent.data.tags[DESCRIPTION]
+    assert "| wild&emsp;| diverged" in parent.data.tags[DESCRIPTION]
     assert len(parent.inputs.dataset_inputs) == 1
+
+
+def test_the_made_up_row_can_be_read_however_the_table_was_spelt():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "cost": [f"{each:.2f} €".replace(".", ",") for each in rng.uniform(1, 9, 200)],
+            "lap": [f"0:{each // 60:02}:{each % 60:02}" for each in rng.integers(60, 999, 200)],
+            "day": [f"{each}/03/2024" for each in rng.integers(1, 29, 200)],
+            "code": rng.choice(["007", "7", "x"], 200),
+            "floor": rng.choice([1, 2, 5], 200),
+            "y": rng.random(200),
+        }
+    )
+    plan = task(frame, categorical=("floor",)).prepared.columns.plan
+    matrix = encode(plan, pd.DataFrame([made_up_row(plan)]))
+    known = encode(plan, frame)
+    assert len(plan["columns"]) == 5
+    assert ((known.min(0) <= matrix) & (matrix <= known.max(0))).all()
+    levels = [place for place, each in enumerate(features(plan)) if " = " in each.name]
+    assert matrix[0, levels].sum() == 2  # a known level of each category
 
 
 def test_the_summary_links_to_the_run(cli, client):

@@ -89,9 +89,10 @@ def test_the_runs_page_shows_its_warning_as_text_and_links_to_its_version(ui, ru
 
 def test_the_logged_model_shows_its_version_data_and_inputs(ui, runs, result, page):
     page.goto(f"{ui}/experiments/{runs[0]}/models/{result['model_uri'].removeprefix('models:/')}")
-    page.get_by_role("row", name="garden true or false").wait_for()
+    page.get_by_role("row", name=re.compile(r"garden\s+true or false")).wait_for()
     page.get_by_text(re.compile(r"houses\.csv \(#?\w+\)")).first.wait_for()
-    page.get_by_text("Registered", exact=True).wait_for()
+    page.locator("a[href$='/models/houses/versions/1']").wait_for()
+    assert page.get_by_text("Not registered").count() == 0
 
 
 def test_the_compare_view_plots_the_rate_against_the_error(ui, runs, page):
