@@ -14,6 +14,8 @@ from pipeline.serving.spelling import GAP_WORDS
 # Of a fraction's 52 bits, parsers disagree on the last few, and a float32 file has only 23.
 ROUNDED_BITS = 16
 FLOAT32_FRACTIONS = 2**23  # from here on, every float32 is whole
+_GOLDEN = 0x9E3779B97F4A7C15
+_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
 
 
 def hash_rows(frame: pd.DataFrame, columns: Iterable[str]) -> np.ndarray:
@@ -24,17 +26,32 @@ def hash_rows(frame: pd.DataFrame, columns: Iterable[str]) -> np.ndarray:
     total = np.zeros(len(frame), dtype=np.uint64)
     for name in columns:
         cells = scramble(_cell_bits(frame[name]), _hash_text(name))
-        total += np.where(_gaps(frame[name]), np.uint64(0), cells)
+        total += np.where(gaps(frame[name]), np.uint64(0), cells)
     return total
 
 
 def scramble(values: np.ndarray, salt: int | np.ndarray) -> np.ndarray:
     """SplitMix64's finaliser, spelt out because no library promises that its hash will stay."""
-    mixed = values + (np.array(salt, dtype=np.uint64, ndmin=1) + 1) * 0x9E3779B97F4A7C15
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+    mixed = values + (np.array(salt, dtype=np.uint64, ndmin=1) + 1) * _GOLDEN
+    for shift, factor in _ROUNDS:
         mixed ^= mixed >> shift
         mixed *= factor
     return mixed ^ (mixed >> 31)
+
+
+def numbers_behind(terms: np.ndarray, name: str) -> np.ndarray:
+    """The numbers in that column which add these terms to a row's hash, where there are such.
+
+    Undoing `scramble` then gives a float32's 29 zeros and a modest exponent, as chance does once in
+    ten billion times.
+    """
+    bits = terms ^ (terms >> 31) ^ (terms >> 62)
+    for shift, factor in reversed(_ROUNDS):
+        bits *= pow(factor, -1, 2**64)
+        bits ^= (bits >> shift) ^ (bits >> 2 * shift)
+    bits -= (_hash_text(name) + 1) * _GOLDEN % 2**64
+    numbers = bits[bits % 2**29 == 0].view(float)
+    return numbers[(numbers == 0) | ((np.abs(numbers) > 1e-15) & (np.abs(numbers) < 1e15))]
 
 
 def are_replicates(hashes: np.ndarray) -> bool:
@@ -43,7 +60,12 @@ def are_replicates(hashes: np.ndarray) -> bool:
 
 
 def number_repeats(hashes: np.ndarray) -> np.ndarray:
-    return scramble(hashes, pd.Series(hashes).groupby(hashes).cumcount().to_numpy())
+    return scramble(hashes, occurrences(hashes))
+
+
+def occurrences(hashes: np.ndarray) -> np.ndarray:
+    """(row,): how many earlier rows have the same hash."""
+    return pd.Series(hashes).groupby(hashes).cumcount().to_numpy()
 
 
 def distinct(hashes: np.ndarray) -> np.ndarray:
@@ -52,11 +74,21 @@ def distinct(hashes: np.ndarray) -> np.ndarray:
     return ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
 
 
+def set_sizes(hashes: np.ndarray) -> np.ndarray:
+    """How many rows have each of the distinct hashes."""
+    ordered = np.sort(hashes)
+    return np.diff(np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1], True]))
+
+
+def among(hashes: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    return ascending[np.searchsorted(ascending, hashes).clip(max=len(ascending) - 1)] == hashes
+
+
 def digest(hashes: np.ndarray) -> str:
     return hashlib.sha256(hashes.astype("<u8", copy=False).tobytes()).hexdigest()[:32]
 
 
-def _gaps(column: pd.Series) -> pd.Series:
+def gaps(column: pd.Series) -> pd.Series:
     return column.isna() | column.isin(GAP_WORDS) if column.dtype.kind == "O" else column.isna()
 
 

@@ -8,8 +8,10 @@ import pandas as pd
 
 from pipeline.errors import PipelineError
 from pipeline.settings import Settings
+from pipeline.tables.copies import Copies, find_copies
 from pipeline.tables.identity import are_replicates, digest, hash_rows, number_repeats, scramble
 from pipeline.tables.table import Table, is_index_name
+from pipeline.tables.telling_inputs import telling_inputs
 
 FEWEST_ROWS_TO_TEST = 30  # in the table; below it, every row is needed to learn from
 FEWEST_TEST_ROWS = 3
@@ -32,12 +34,14 @@ class Split:
     units: np.ndarray  # (row,): rows with the same value stay together
     hashes: np.ndarray  # (row,)
     last_time: str | None = None  # of `rows`, under --time
-    replicates: bool = False  # whether equal rows were split apart
+    copies: int = 0  # rows that stay with another, of which they are copies
+    replicates: int = 0  # rows that equal another, and are split apart from it
+    has_plain_units: bool = True  # whether the data and the settings alone name this split
 
     @property
     def digest(self) -> str:
-        """Of all the data, in its order."""
-        return digest(self.hashes)
+        """Of all the data, in its order, and of how it is split. A study rests on both."""
+        return digest(self.hashes if self.has_plain_units else np.append(self.hashes, self.units))
 
 
 def split_table(table: Table, settings: Settings) -> Split:
@@ -51,10 +55,15 @@ def split_table(table: Table, settings: Settings) -> Split:
             )
     if settings.time:
         return _by_time(frame[table.column(settings.time)], hashes, settings)
-    replicates = not settings.group and are_replicates(hashes)
-    units = number_repeats(hashes) if replicates else hashes
+    inputs = telling_inputs(table, settings)
+    unused = set(named) - {table.target, *inputs}
+    copies = find_copies(frame, inputs, table.target, hashes - hash_rows(frame, unused))
     if settings.group:
-        units = hash_rows(frame, [table.column(settings.group)])
+        plain = hash_rows(frame, [table.column(settings.group)])
+        units = _with_copied_groups(plain, copies)
+    else:
+        plain = number_repeats(hashes) if are_replicates(hashes) else hashes
+        units = copies.units
     rows, test = _hold_back(scramble(units, settings.seed) / 2.0**64 < settings.test_fraction)
     if settings.group and (units[rows] == units[rows[0]]).all():
         raise PipelineError(
@@ -67,7 +76,19 @@ def split_table(table: Table, settings: Settings) -> Split:
     if settings.folds > 1 and len(search.validation):
         number = (place * settings.folds).astype(int)
         folds = [_fold(rows, number == each) for each in np.flatnonzero(np.bincount(number))]
-    return Split(rows, test, search, folds, units, hashes, replicates=replicates)
+    repeats = (0, 0) if settings.group else (copies.rows, copies.replicates)
+    is_plain = np.array_equal(units, plain)
+    return Split(rows, test, search, folds, units, hashes, None, *repeats, is_plain)
+
+
+def _with_copied_groups(groups: np.ndarray, copies: Copies) -> np.ndarray:
+    """A group joins another if most of its rows are copies of rows in that one."""
+    if not copies.rows:
+        return groups
+    lowest = pd.Series(groups).groupby(copies.units).transform("min")
+    votes = lowest.groupby([groups, lowest]).transform("size")
+    winners = lowest.where(2 * votes > lowest.groupby(groups).transform("size"), groups)
+    return winners.groupby(groups).transform("min").to_numpy()
 
 
 def _by_time(times: pd.Series, hashes: np.ndarray, settings: Settings) -> Split:

@@ -31,10 +31,13 @@ class UnseenRows:
         return hash_rows(self.table.frame, self.table.frame.columns)
 
 
-def unseen_rows(table: Table, seen: Seen | None) -> UnseenRows:
+def unseen_rows(table: Table, seen: Seen | None, relabelled: bool = False) -> UnseenRows:
+    """With `relabelled`, seen inputs with other labels are left out too, unless all are such."""
     if seen is None:
         return UnseenRows(table, table, has_record=False)
-    mask = seen.mask(table)
+    mask = seen.mask(table, relabelled=relabelled)
+    if relabelled and mask.all():
+        mask = seen.mask(table)
     if mask.any() and seen.is_chance(table, int(mask.sum())):
         return UnseenRows(table, table, equal_by_chance=int(mask.sum()))
     if mask.all():

@@ -21,7 +21,7 @@ def describe_task(task: "Task") -> Result:
     return Result(
         params={**task.handoff.given, "target": table.target, "data": table.name}
         | {f"generate.{name}": value for name, value in generated.items()},
-        tags={"data_digest": split.digest},
+        tags={"data_digest": digest(split.hashes)},
         rows={
             "read": table.rows_read,
             "used": len(table.frame),
@@ -73,6 +73,8 @@ def _task_facts(task: "Task") -> dict[str, str]:
     if task.is_generated:
         data += "; generated for this run"
     parts = f"{len(split.rows):,} to learn from, {len(split.test):,} to test"
+    if split.copies:
+        parts += f", with {count(split.copies, 'repeated row')} kept beside the original"
     if group := task.settings.group:
         parts += f', with each group of "{group}" on one side'
     if time := task.settings.time:
@@ -85,10 +87,11 @@ def _task_facts(task: "Task") -> dict[str, str]:
 
 def _task_notes(task: "Task") -> list[str]:
     notes = []
-    if task.prepared.split.replicates:
+    split = task.prepared.split
+    if 2 * split.replicates > len(split.units):
         notes.append(
-            "Most rows repeat another, so they count as replicates, and fall on both sides of each "
-            "split. If they are mere copies, the scores are too good: remove them."
+            "Most rows equal another, as often as rows of so few values do by chance. So they "
+            "count as separate measurements, and fall on both sides of each split."
         )
     if task.scaler_refitted:
         notes.append("The inputs differ from those of --from, so the scaler was fitted again.")
