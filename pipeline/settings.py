@@ -170,6 +170,9 @@ class Settings:
         "Column of dates or numbers: test on the latest rows.")
     weight: str | None = setting(COLUMNS, str, None,
         "Column of row weights: a row of weight 2 counts as two, in training and in scores.")
+    split_on: str | None = setting(COLUMNS, str, None,
+        "Columns that decide a row's side; with all, --drop moves no row. Default: inputs.",
+        choices=("inputs", "all"))
     test_fraction: float = setting(COLUMNS, float, 0.2,
         "Share of rows held back for the final score.", at_least=0, below=1)
     folds: int = setting(COLUMNS, int, 5,

@@ -29,7 +29,7 @@ def evaluate(
     with context.timing("read"):
         stored = open_model(uri)
         model = stored.model
-        rows = unseen_rows(stored.read(data, settings), stored.seen)
+        rows = unseen_rows(stored.read(data, settings), stored.seen, relabelled=True)
     with context.timing("evaluate"):
         overruled = overrules(Contender(model, stored.seen), rows.whole, settings, trained_on=False)
         found = evaluate_model(model, rows, overruled, truth_of(data, rows.whole.target))

@@ -17,7 +17,7 @@ from pipeline.task import Handoff
 from pipeline.tracking.runs import download
 from pipeline.tracking.store import Store
 
-FORMAT = 1
+FORMAT = 2
 HANDOFF, HANDED_SEEN = "handoff.json", "handoff_seen.npz"
 NOT_HANDED_ON = ("name", "study", "device", "ray")  # each command chooses these for itself
 
@@ -52,4 +52,6 @@ def read_handoff(store: Store, uri: str) -> Handoff:
             )
         stored = json.loads(path.read_bytes())
     require_format(stored["format"], FORMAT, uri)
+    if stored["format"] == 1:
+        stored["settings"]["split_on"] = "all"
     return Handoff(parse(Settings, stored["settings"]), stored["best"], stored["scaler"], seen)

@@ -47,6 +47,9 @@ def open_tasks(request: Request, source: str | None, context: Context) -> dict[s
     with context.timing("read"):
         handed = read_handoff(open_store(create=False), source) if source else Handoff()
         request = request.inheriting(handed.given)
+        choices = {(v.settings.drop, v.settings.keep) for v in request.variants.values()}
+        if len(choices) > 1:  # to be ranked, variants with different inputs need the same rows
+            request = request.inheriting({"split_on": "all"})
         check(request)
         tables = _Tables()
         requests = request.variants or {"": request}

@@ -47,6 +47,7 @@ def claim_study(task: Task, caller: str) -> AbstractContextManager[Study | None]
         name: value for name, value in vars(settings).items() if value != getattr(Settings, name)
     }
     sections = {name: rule.section for name, rule in rules(Settings).items()}
+    chosen.pop("split_on", None)  # the split's digest says whether that has moved any row
     subject = plain(
         {name: chosen[name] for name in chosen if sections[name] in (COLUMNS, MODEL, TRAINING)}
         | {f"search.{name}": span for name, span in task.ranges.items()}

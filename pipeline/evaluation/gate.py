@@ -114,7 +114,7 @@ def judge(
         splits = tuple(each.model.facts["split"] for each in both)
         if judges == "table" and evidence.trained_on and len(set(map(str.casefold, splits))) > 1:
             return Decision(False, "other_split", splits)
-        errors, old_errors = (_honest_errors(each, table, settings) for each in both)
+        errors, old_errors = (_honest_errors(each, table, judges, settings) for each in both)
     except PipelineError as error:
         return Decision(False, "unreadable", error=error)
     fair = ~np.isnan(errors + old_errors)
@@ -196,14 +196,17 @@ def _judges(
     return (evidence.truth, "truth") if evidence.truth else (evidence.trusted, "trusted")
 
 
-def _honest_errors(contender: Contender, table: Table, settings: Settings) -> np.ndarray:
+def _honest_errors(
+    contender: Contender, table: Table, judges: Judges, settings: Settings
+) -> np.ndarray:
     """NaN on the rows that it has seen. Those that corrected it count as leave-one-out."""
     model, seen = contender.model, contender.seen
     assert seen is not None
     own = replace(_read_by(model, table, settings), weight=table.weight)
     actual, matrix = own.frame[own.target].to_numpy(), encode(model.plan, own.frame)
     prediction = np.full(len(actual), np.nan)
-    untrained = ~seen.mask(own, "trained")
+    # Trusted rows may be an audit of trained ones, whose true labels no model has seen.
+    untrained = ~seen.mask(own, "trained", relabelled=judges == "table")
     prediction[untrained] = predict_rows(model, matrix, np.flatnonzero(untrained))
     errors = actual - prediction
     if (corrected := seen.mask(own, "corrected") & untrained).any():

@@ -64,6 +64,8 @@ def split_table(table: Table, settings: Settings) -> Split:
     else:
         plain = number_repeats(hashes) if are_replicates(hashes) else hashes
         units = copies.units
+        if settings.split_on == "all":
+            units = pd.Series(plain).groupby(units).transform("min").to_numpy()
     rows, test = _hold_back(scramble(units, settings.seed) / 2.0**64 < settings.test_fraction)
     if settings.group and (units[rows] == units[rows[0]]).all():
         raise PipelineError(

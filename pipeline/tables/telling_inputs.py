@@ -21,6 +21,8 @@ def telling_inputs(table: Table, settings: Settings) -> list[str]:
     frame = table.frame
     drop, keep, _, group, _ = chosen_columns(table, settings)
     unused = drop | group | set(filter(None, [table.weight]))
+    if settings.split_on == "all":
+        unused, keep = group, set()
     unused |= row_counters(table, np.arange(len(frame)), unused)
     return [
         name

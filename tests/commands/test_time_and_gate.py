@@ -108,8 +108,9 @@ def test_a_champion_is_scored_with_gaps_where_the_table_has_lost_its_column(clie
 def test_a_sure_gain_that_is_too_small_to_matter_promotes_nothing(client):
     frame = line(30_000, noise=1).assign(z=np.random.default_rng(5).normal(size=30_000))
     frame["y"] += 0.1 * frame["z"]  # knowing z lowers the RMSE by half a percent
-    pipeline.run(frame, "y", name="m", drop=["z"], batch_size=0, folds=1, **QUICK)
-    gate = pipeline.run(frame, "y", name="m", batch_size=0, folds=1, **QUICK).details["gate"]
+    given = {"name": "m", "split_on": "all", "batch_size": 0, "folds": 1, **QUICK}
+    pipeline.run(frame, "y", drop=["z"], **given)
+    gate = pipeline.run(frame, "y", **given).details["gate"]
     assert gate["champion_rmse"] - gate["rmse"] > 2 * gate["standard_error"]
     assert not gate["promoted"]
 
