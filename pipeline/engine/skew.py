@@ -25,9 +25,12 @@ def fit_logarithms(x: np.ndarray, zeros: np.ndarray) -> Weights:
         if not (away > 1e-5).any():
             continue
         low, middle = np.quantile(away[away > 1e-5], [0.05, 0.5])
-        # Without zeros it is all but a true logarithm, so that a power law becomes a line.
-        bend = low / (50 if away.min() > 1e-5 else 2) if is_amount else middle
-        logs = np.sign(values - start) * np.log1p(away / bend)
+        knees = [low / 2 if is_amount else middle]
+        if is_amount and away.min() > 1e-5:  # all but a true logarithm: a power law becomes a line
+            knees.append(low / 50)
+        tried = np.sign(values - start)[:, None] * np.log1p(away[:, None] / knees)
+        best = np.abs(_skewness(tried)).argmin()
+        bend, logs = knees[best], tried[:, best]
         if abs(_skewness(logs)) < EVENED * abs(_skewness(values)):
             origin[place], knee[place], centre[place] = start, bend, logs.mean()
             # About an interquartile range, but never so small that rare values are all clipped.
