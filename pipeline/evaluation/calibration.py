@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.evaluation.doubts import input_ranges, with_unseen_doubts
 from pipeline.evaluation.horizons import measure_horizon, separate_drift
 from pipeline.evaluation.widths import (
-    Residuals,
+    HeldOutErrors,
     WidthTerms,
     cross_scores,
     fit_widths,
@@ -59,7 +59,9 @@ def calibrate(prepared: Prepared, trained: Trained, model: Model) -> Model:
     return _with_dates(prepared, replace(model, intervals=intervals), time)
 
 
-def _residuals(prepared: Prepared, trained: Trained, model: Model, some: np.ndarray) -> Residuals:
+def _residuals(
+    prepared: Prepared, trained: Trained, model: Model, some: np.ndarray
+) -> HeldOutErrors:
     """Of some of the held-out rows, at the size that the whole ensemble's would have."""
     rows, prediction = trained.held_out[some], trained.held_out_prediction[some]
     groups, units = np.unique(prepared.split.units[rows], return_inverse=True)
@@ -68,7 +70,7 @@ def _residuals(prepared: Prepared, trained: Trained, model: Model, some: np.ndar
         ratio **= len(groups) / (len(groups) + GROUPS_FOR_RATIO)
     residual = prepared.target[rows] - model.correction.apply(prediction)
     residual *= ratio / model.correction.factor
-    return Residuals(prepared.matrix[rows], prediction, residual, prepared.weights[rows], units)
+    return HeldOutErrors(prepared.matrix[rows], prediction, residual, prepared.weights[rows], units)
 
 
 def _inputs(prepared: Prepared, kind: str) -> list[int]:
