@@ -13,6 +13,7 @@ from pipeline.engine.minibatches import DeviceData
 from pipeline.fitting.prefitting import effects_beside_a_line
 
 BLOCK_FLOATS = 2**22
+RIDGE = 1e-9  # this trace picks the shortest solution where columns are redundant
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,11 @@ def fit_least_squares(
     target = target - _by_row(effects, coded, matrix)
     width, count = matrix.shape[1], row_weights[rows].sum()
     mean_target = row_weights[rows] @ target[rows] / count
+    if len(rows) < width:
+        x = matrix[rows].astype(float)
+        x[:, [each.place for each in coded]] = 0
+        weights, mean = _through_the_rows(x, target[rows] - mean_target, row_weights[rows])
+        return Line(weights, float(mean_target - mean @ weights), coded, effects)
     gram, moment, total = np.zeros((width, width)), np.zeros(width), np.zeros(width)
     for block in _blocks(rows, width):
         root = np.sqrt(row_weights[block])
@@ -64,10 +70,21 @@ def fit_least_squares(
     gram -= count * np.outer(mean, mean)
     length = np.sqrt(np.maximum(gram.diagonal(), 0))
     length[length == 0] = 1
-    # The trace of ridge picks the shortest solution where columns are redundant.
-    unit = gram / np.outer(length, length) + 1e-9 * np.eye(width)
+    unit = gram / np.outer(length, length) + RIDGE * np.eye(width)
     weights = np.linalg.solve(unit, moment / length) / length
     return Line(weights, float(mean_target - mean @ weights), coded, effects)
+
+
+def _through_the_rows(
+    x: np.ndarray, centred_target: np.ndarray, row_weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same slopes, and the inputs' means, from an equation a row: w = Xᵀ(XXᵀ + λI)⁻¹y."""
+    mean, root = np.average(x, 0, row_weights), np.sqrt(row_weights)
+    centred = (x - mean) * root[:, None]
+    length = np.where(np.ptp(x, 0) > 0, np.linalg.norm(centred, axis=0), np.inf)
+    unit = centred / length
+    dual = np.linalg.solve(unit @ unit.T + RIDGE * np.eye(len(x)), root * centred_target)
+    return dual @ unit / length, mean
 
 
 def _level_effects(

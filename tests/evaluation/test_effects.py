@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import pipeline
 from pipeline.evaluation.dependence import dependence
 from pipeline.evaluation.effects import Explainer, features_by_column
 from pipeline.evaluation.importance import importance
@@ -133,3 +134,15 @@ def test_the_leading_of_very_many_columns_are_found_with_few_predictions():
     found = importance(fitted.task.prepared, computing(formula, fitted), np.arange(300))
     assert list(found)[:3] == [f"x{n:04}" for n in leading]
     assert sum(predicted) < 15_000
+
+
+def test_a_corrections_own_column_gets_its_effect_and_the_report_draws_the_leading(client):
+    trusted = houses(200, seed=3)
+    trusted["price"] += 60 * (trusted["side"] == "east")
+    given = {"reference": save(trusted, "trusted.csv"), "by": "side", "drop": "side", "folds": 1}
+    result = pipeline.run(houses(), "price", **QUICK, **given)
+    found = result.predict(trusted, explain=True)
+    by_side = found["effect_side"].groupby(trusted["side"]).mean()
+    assert list(by_side - by_side["south"]) == pytest.approx([60, 50, 0], abs=5)
+    figures = {each.path for each in client.list_artifacts(result.run_id, "figures")}
+    assert "figures/dependence_1.png" in figures and "figures/dependence_4.png" not in figures
