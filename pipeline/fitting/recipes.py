@@ -33,7 +33,7 @@ def build_recipe(kind: Kind, resolved: Resolved, prepared: Prepared) -> Recipe:
             resolved.schedule, resolved.decay or 1.0, resolved.decay_every or 1, kind.warm_up
         ),
         loss=_loss(kind, given, prepared),
-        metric=validation_metric(given),
+        metric=validation_metric(given, prepared),
         epochs=resolved.epochs,
         batch_size=resolved.batch_size,
         shuffle=given.shuffle,
@@ -43,9 +43,11 @@ def build_recipe(kind: Kind, resolved: Resolved, prepared: Prepared) -> Recipe:
     )
 
 
-def validation_metric(settings: Settings) -> str | None:
+def validation_metric(settings: Settings, prepared: Prepared) -> str | None:
     """What ranks trials and checkpoints. None is the loss itself, which plain MSE shows as RMSE."""
     plain = settings.loss == "mse" and settings.target_transform == "none"
+    # Where the log link was chosen, a few large rows would decide the RMSE.
+    plain &= not prepared.dataset.target_scale.log_link
     return settings.metric or ("rmse" if plain else None)
 
 

@@ -131,7 +131,7 @@ def _halving(schedule: str, epochs: int, steps: int) -> Halving:
 def _objective(task: Task) -> str:
     if len(task.prepared.split.search.validation) == 0:
         return "train_loss"
-    return f"val_{validation_metric(task.settings) or 'loss'}"
+    return f"val_{validation_metric(task.settings, task.prepared) or 'loss'}"
 
 
 def _trial_folds(task: Task) -> list[Fold]:
