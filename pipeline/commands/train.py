@@ -1,6 +1,7 @@
 """train: fit one model, and put it on record. `run` and each of its variants do the same."""
 
 from dataclasses import replace
+from functools import partial
 
 from pipeline import workflow
 from pipeline.commands.handoff import write_handoff
@@ -8,13 +9,10 @@ from pipeline.commands.opening import log_task
 from pipeline.commands.publishing import export, keeping, publish
 from pipeline.commands.recording import Recording
 from pipeline.commands.register import add_version
-from pipeline.commands.stored import StoredModel
+from pipeline.commands.stand_ins import judge_fit
 from pipeline.commands.studies import observer_for
-from pipeline.commands.time_gate import at_one_cut_off
 from pipeline.engine.curves import if_rising
 from pipeline.engine.threads import one_thread_each
-from pipeline.evaluation.gate import Contender, Decision, Evidence, judge, knows_newer_rows
-from pipeline.evaluation.truth import truth_table
 from pipeline.fit import Fit
 from pipeline.fitting.training import TrainingDiverged
 from pipeline.present.findings.of_fit import describe_divergence, describe_fit
@@ -54,15 +52,5 @@ def register_fit(fit: Fit, result: Result, recording: Recording) -> Result:
     task = fit.task
     if task.settings.name is None:
         return Result()
-    trusted = task.reference.table if task.reference else None
-    truth = truth_table(task.truth, fit.model)
-    evidence = Evidence(task.prepared.table, trusted, truth, trained_on=True)
-
-    def decide(champion: StoredModel) -> Decision:
-        new, old = Contender(fit.model, fit.seen), Contender(champion.model, champion.seen)
-        newer = knows_newer_rows(task.prepared.table, old, task.settings)
-        if task.through_last_row and trusted is None:
-            new, old = at_one_cut_off(fit, champion, recording.run.store)
-        return judge(new, old, evidence, task.settings, newer)
-
+    decide = partial(judge_fit, fit, store=recording.run.store)
     return add_version(result, decide, task.settings, recording)

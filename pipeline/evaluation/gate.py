@@ -96,6 +96,12 @@ def knows_newer_rows(table: Table, champion: Contender, settings: Settings) -> b
     return latest is not None and bool(times.max() > latest)
 
 
+def unseen_by(contender: Contender, table: Table, settings: Settings) -> np.ndarray:
+    """(row,) of bool."""
+    assert contender.seen is not None
+    return ~contender.seen.mask(_read_by(contender.model, table, settings), relabelled=True)
+
+
 def judge(
     new: Contender, champion: Contender, evidence: Evidence, settings: Settings, newer: bool = False
 ) -> Decision:

@@ -105,6 +105,15 @@ def test_a_champion_is_scored_with_gaps_where_the_table_has_lost_its_column(clie
     assert new.details["gate"]["champion_rmse"] == pytest.approx(old.metrics["test_rmse"], rel=0.2)
 
 
+def test_a_model_with_other_test_rows_is_judged_on_all_of_the_champions(client):
+    old = pipeline.run(houses(), "price", name="m", drop=["garden"], **QUICK)
+    new = pipeline.run(houses(), "price", name="m", seed=1, **QUICK)
+    gate = new.details["gate"]
+    assert new.promoted and gate["rows"] == min(old.rows["test"], new.rows["test"])
+    assert gate["champion_rmse"] == pytest.approx(old.metrics["test_rmse"], rel=0.1)
+    assert gate["rmse"] == pytest.approx(5, rel=0.3)
+
+
 def test_a_sure_gain_that_is_too_small_to_matter_promotes_nothing(client):
     frame = line(30_000, noise=1).assign(z=np.random.default_rng(5).normal(size=30_000))
     frame["y"] += 0.1 * frame["z"]  # knowing z lowers the RMSE by half a percent
