@@ -64,7 +64,7 @@ def fit_bias(rows: Residuals, form: Form, non_negative: bool = False) -> Bias:
     A factor takes the variance to grow with the prediction, which makes it the ratio of the sums.
     """
     actual, prediction, weights = rows
-    weights = weights * weights.sum() / (weights @ weights)  # they add up to the effective rows
+    weights = weights * effective_rows(weights) / weights.sum()
     relative = form.name == "factor"
     features = np.empty((len(actual), 0)) if form.features is None else form.features
     centre = float(np.average(prediction, weights=weights)) if form.name == "line" else 0.0
@@ -101,9 +101,14 @@ def fit_bias(rows: Residuals, form: Form, non_negative: bool = False) -> Bias:
     )
 
 
+def effective_rows(weights: np.ndarray) -> float:
+    """Kish's: how many rows of equal weight would give as precise a mean."""
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
 def clearly_helps(errors: np.ndarray, old_errors: np.ndarray, weights: np.ndarray) -> bool:
     """Whether the squared error is lower beyond chance, and not at the cost of most rows."""
-    rows = weights.sum() ** 2 / (weights @ weights)
+    rows = effective_rows(weights)
     is_lower = weights @ errors**2 < weights @ old_errors**2 * math.exp(-CLEAR / rows)
     return bool(is_lower) and not makes_most_worse(errors, old_errors, weights)
 

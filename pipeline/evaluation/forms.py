@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.errors import PipelineError
-from pipeline.evaluation.bias import FITTED_TERMS, Bias, Form, Residuals, fit_bias
+from pipeline.evaluation.bias import FITTED_TERMS, Bias, Form, Residuals, effective_rows, fit_bias
 from pipeline.serving.encoding import Column, categories, encode
 from pipeline.serving.model import Model
 from pipeline.serving.quantities import Reading, microseconds
@@ -18,7 +18,7 @@ from pipeline.tables.split import sample
 from pipeline.tables.table import Table
 
 # The evidence that each step away from the plain form needs, on the scale of a squared t statistic.
-# Choosing one of m columns takes 2·log(m) more. Together they mislead about once in 50 times.
+# Choosing one of m columns takes 2·log(m) more.
 NEEDS = {"offset": 3, "factor": 3, "line": 6, "by": 7, "numbers as levels": 2}
 TELLING_ROWS = 300  # more count as this many, so that a gain must also be large enough to matter
 SPARE_ROWS = 4  # not counted: among very few rows, some form fits well by chance
@@ -57,10 +57,8 @@ def choose_bias(
 ) -> Bias:
     """The best form. Each row's error is that of the form which is chosen without the row."""
     everything = np.arange(len(rows.actual))
-    ranked, simplest = (
-        _ranked(rows, forms, everything, negligible),
-        min(forms, key=forms.__getitem__),
-    )
+    ranked = _ranked(rows, forms, everything, negligible)
+    simplest = min(forms, key=forms.__getitem__)
     shortlist = {form: forms[form] for form in [*ranked[:SHORTLIST], simplest]}
     fits = {ranked[0]: fit_bias(rows, ranked[0], non_negative)}
     best = fits[ranked[0]]
@@ -89,7 +87,7 @@ def _ranked(rows: Residuals, forms: Candidates, among: np.ndarray, negligible: f
     among = sample(among, CHOOSING_ROWS)
     rows = rows.take(among)
     share = rows.weights / rows.weights.sum()
-    count = np.clip(1 / (share @ share) - SPARE_ROWS, 0, TELLING_ROWS)
+    count = np.clip(effective_rows(share) - SPARE_ROWS, 0, TELLING_ROWS)
     negligible = max(negligible, 1e-6 * share @ np.abs(rows.prediction))  # float32's rounding
 
     def cost(form: Form) -> tuple[float, float]:

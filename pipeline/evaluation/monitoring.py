@@ -6,7 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from pipeline.evaluation.bias import Form, Residuals, clearly_helps, makes_most_worse
+from pipeline.evaluation.bias import (
+    Form,
+    Residuals,
+    clearly_helps,
+    effective_rows,
+    makes_most_worse,
+)
 from pipeline.evaluation.correcting import find_bias, label_rmse, residuals
 from pipeline.evaluation.drift import Drift, find_drift
 from pipeline.evaluation.scores import COVERAGE, Coverage, Score, measure_coverage, score
@@ -95,7 +101,7 @@ def evaluate_model(
     return Evaluation(model, rows, matrix, uncorrected, *measures, _drift(model, matrix), truth)
 
 
-def time_columns(model: Model) -> set[str]:
+def _time_columns(model: Model) -> set[str]:
     """New rows are later rows, so these always move."""
     return {
         column["name"]
@@ -107,7 +113,7 @@ def time_columns(model: Model) -> set[str]:
 def _faults(
     model: Model, own: Score, coverage: Coverage | None, total: float | None, weights: np.ndarray
 ) -> list[Fault]:
-    chance = SIGNIFICANT / math.sqrt(_effective_rows(weights))
+    chance = SIGNIFICANT / math.sqrt(effective_rows(weights))
     low = LOW_TRUSTED_COVERAGE if model.uncertainty else LOW_COVERAGE
     lowest = min(low, COVERAGE - chance * math.sqrt(COVERAGE * (1 - COVERAGE)))
     is_off = abs(own.mean_residual) > chance * own.rmse
@@ -125,12 +131,8 @@ def _faults(
 
 def _tolerated(model: Model, announced: float | None, weights: np.ndarray) -> float:
     """An RMSE from few rows is itself uncertain: today's, and that which was announced."""
-    variance = (1 / _effective_rows(weights) + 1 / model.facts.get("expected_rows", math.inf)) / 2
+    variance = (1 / effective_rows(weights) + 1 / model.facts.get("expected_rows", math.inf)) / 2
     return (announced or math.inf) * max(WORSE, math.exp(SIGNIFICANT * math.sqrt(variance)))
-
-
-def _effective_rows(weights: np.ndarray) -> float:
-    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def _try_correcting(
@@ -148,5 +150,5 @@ def _try_correcting(
 
 def _drift(model: Model, matrix: np.ndarray) -> list[Drift]:
     found = find_drift(model.facts["profile"], matrix, features(model.network_plan))
-    moving = time_columns(model)
+    moving = _time_columns(model)
     return [each for each in found if each.column not in moving]

@@ -104,7 +104,8 @@ def _advice(found: Evaluation) -> str:
         case "check" if found.overruled:
             return (
                 "These labels have the same bias as the training labels, which its correction "
-                "overruled, so they cannot judge it. Evaluate on rows like those that corrected it."
+                "overruled, so they cannot judge it. Evaluate on rows like those that corrected it "
+                "or, if these labels are the right ones, run `pipeline correct` on them."
             )
         case "check":
             return "These are its own test rows, so it has been so from the start."
