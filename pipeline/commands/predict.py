@@ -44,7 +44,7 @@ def predict(
     with context.timing("read"), TemporaryDirectory() as downloads:
         location = context.background.submit(locate_model, uri, Path(downloads)).result()
         model = load_model(location.folder, uri)
-    sums = []
+    sums: list[float] = []
 
     def predict_batch(frame: pd.DataFrame) -> pd.DataFrame:
         try:

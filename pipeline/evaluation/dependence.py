@@ -37,7 +37,7 @@ def dependence(model: Model, frame: pd.DataFrame, names: list[str]) -> list[Depe
         means = []
         for donors in points.values():
             changed = averaged.copy()
-            changed[:, places[name]] = matrix[np.ix_(np.resize(donors, len(changed)), places[name])]
+            changed[:, places[name]] = matrix[np.resize(donors, len(changed))][:, places[name]]
             means.append(model.predict_encoded(changed).mean())
         if len(points) > 1:
             values = np.array(list(points), object if kinds[name] == "category" else None)

@@ -1,14 +1,15 @@
 """Whether one variant is better than another, or only luckier with its seeds or its rows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from pipeline.evaluation.comparison import CLEAR
 
 CONFIDENCE = 0.95
+Numbers = Sequence[float] | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,12 @@ class Difference:
     is_within_noise: bool
 
 
-def spread_of(values: ArrayLike) -> Spread:
-    deviation = np.std(values, ddof=1) if np.size(values) > 1 else math.nan
+def spread_of(values: Numbers) -> Spread:
+    deviation = np.std(values, ddof=1) if len(values) > 1 else math.nan
     return Spread(float(np.mean(values)), float(deviation))
 
 
-def paired_difference(errors: ArrayLike, best: ArrayLike, errors_of_rows: ArrayLike) -> Difference:
+def paired_difference(errors: Numbers, best: Numbers, errors_of_rows: Numbers) -> Difference:
     """Each has a value a seed. A real difference is beyond the noise of both seeds and rows.
 
     The seeds get a paired t test, of relative differences, since a larger error also varies more.

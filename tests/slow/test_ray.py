@@ -147,6 +147,19 @@ def test_two_nodes_train_at_once_a_network_whose_module_they_lack(
         assert libraries == "[]"
 
 
+def test_a_users_loss_travels_to_nodes_that_lack_its_module(
+    cluster, data, cli, client, monkeypatch
+):
+    (folder := Path("own").absolute()).mkdir()
+    (folder / "far_loss.py").write_text("def squared(p, y):\n    return (p - y) ** 2")
+    with monkeypatch.context() as patch:
+        patch.syspath_prepend(folder)
+        importlib.import_module("far_loss")
+    folder.rename("gone")
+    result = cli("run", data, *options(ray=cluster, loss="far_loss:squared"), "--json").json
+    assert_predicts(result["model_uri"])
+
+
 def test_a_killed_worker_costs_only_its_wave(cluster, data, cli, client, own_network, signatures):
     result = cli("tune", data, *options(ray=cluster, model=own_network(DIE_ONCE)), "--json").json
     assert (signatures / "died").exists()

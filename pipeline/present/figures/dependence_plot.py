@@ -6,12 +6,13 @@ from matplotlib.figure import Figure
 
 from pipeline.evaluation.dependence import Dependence
 from pipeline.present.figures.lettering import legible
-from pipeline.present.figures.style import BLUE, new_plot
+from pipeline.present.figures.style import BLUE, Style, new_plot
 from pipeline.present.figures.ticks import drawable, known
 from pipeline.present.text import show
 
 HEIGHT = 3.0
 LETTERS_ACROSS = 52  # of level names that fit side by side
+SLANTED: Style = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"}
 
 
 def plot_dependence(shown: Dependence, together: list[Dependence], target: str) -> Figure:
@@ -24,7 +25,7 @@ def plot_dependence(shown: Dependence, together: list[Dependence], target: str) 
         order = np.argsort(mean)
         labels = [legible(show(level), "a level", 14) for level in shown.values[order]]
         crowded = max(map(len, labels)) * len(labels) > LETTERS_ACROSS
-        slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        slant = SLANTED if crowded else {}
         axes.plot(mean[order], "o", color=BLUE, markersize=7)
         axes.set_xticks(range(len(labels)), labels, **slant)
         axes.set_xlim(-0.5, len(labels) - 0.5)
