@@ -26,6 +26,7 @@ from pipeline.task import Task
 
 LARGEST_WAVE = {"cpu": 32, "cuda": 256}
 SHARED_BY_A_COHORT = ("optimizer", "scaler", "width", "batch_size")  # and a factory's keywords
+MOST_SPREAD = 10  # trials
 MOST_SEARCH_ROWS = 100_000
 LONG_TRIAL = 2400  # steps, of which a twelfth already shows a rate's worth
 
@@ -84,9 +85,10 @@ def tune(
     largest = job_of([task.ends_of_ranges(-1)]).recipe
     fits = largest_cohort(largest, len(folds[0].rows), workers.device)
     wave = _wave_size(trials, min(fits, LARGEST_WAVE[workers.device]), workers.slots)
-    run_search(
-        study, Search(space, trials, wave, settings.seed_of_training, jobs), workers, log, progress
-    )
+    # Where trials train one at a time, the first wave alone would leave the user's ranges unseen.
+    spread = min(math.ceil(trials / 2), MOST_SPREAD) if task.ranges else 1
+    search = Search(space, trials, wave, settings.seed_of_training, jobs, spread)
+    run_search(study, search, workers, log, progress)
     if study.best is None:
         slowest = min(study.trials, key=lambda trial: trial.values.get("lr", 0))
         resolved = resolve(task.kind, settings, task.prepared, slowest.values)

@@ -35,13 +35,14 @@ class Search:
     seed: int
     # Trials -> jobs, each with the places of its members among those trials.
     jobs: Callable[[list[Values]], list[tuple[Job, list[int]]]]
+    fewest_spread: int = 1  # trials that are spread evenly, before any follows the results
 
 
 def run_search(
     study: Study, search: Search, workers: Workers, log: TrialLog, progress: Progress
 ) -> None:
     """Bring the study up to `search.trials` finished trials."""
-    opening = min(search.wave * workers.slots, search.trials)
+    opening = min(max(search.wave * workers.slots, search.fewest_spread), search.trials)
     # Oldest first, whichever ends first: the result then depends on no timing.
     queue: deque[tuple[list[int], Pending]] = deque()
     try:

@@ -91,7 +91,7 @@ def test_keywords_and_the_batch_size_are_searched_and_handed_on(cli, client):
     given = (save(line()), "--target=y", "--config=study.toml", "--model-arg=gated=True", "--json")
     tuned = cli("tune", *given).json
     built, best = sys.modules["mine"].BUILT, tuned["params"]
-    assert len({dropout for _, dropout, _ in built} - {0, 0.5}) == 4
+    assert {dropout for _, dropout, _ in built} >= {0.125, 0.375}  # an even spread comes first
     assert {(type(width), gated) for width, _, gated in built} == {(int, True)}
     trials = client.search_runs(
         [client.get_run(tuned["run_id"]).info.experiment_id], "tags.kind = 'trial'"
