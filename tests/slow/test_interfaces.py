@@ -9,6 +9,7 @@ from urllib.parse import urlparse
 
 import pytest
 from mlflow import MlflowClient
+from PIL import Image
 
 from tests.samples import houses, save
 from tests.slow.terminal import call, serving
@@ -64,6 +65,11 @@ def page():
         page.route("**/*", stay_here)
         yield page
         browser.close()
+
+
+def download(result, artifact):
+    client = MlflowClient(result["tracking_uri"])
+    return Path(client.download_artifacts(result["run_id"], artifact, "."))
 
 
 def test_trials_fold_under_their_parent(ui, runs, page):
@@ -124,7 +130,8 @@ def test_the_report_and_a_figure_open_among_the_artifacts(ui, runs, result, page
     assert page.frame_locator("iframe").locator(".verdict").inner_text() == result["verdict"]
     page.get_by_text("figures", exact=True).click()
     page.get_by_text("search.png").click()
-    page.wait_for_function("[...document.images].some(image => image.naturalWidth > 1000)")
+    width = Image.open(download(result, "figures/search.png")).width
+    page.wait_for_function(f"[...document.images].some(image => image.naturalWidth == {width})")
 
 
 def test_a_version_leads_back_to_its_run_and_its_data(ui, page):
@@ -147,11 +154,11 @@ def test_the_study_opens_in_optuna_dashboard(folder, result, page):
 
 @pytest.mark.parametrize("width", [360, 1400])
 def test_the_report_opens_offline_and_fits_the_window(result, page, width):
-    client = MlflowClient(result["tracking_uri"])
-    file = Path(client.download_artifacts(result["run_id"], "report.html", "."))
+    file, figures = download(result, "report.html"), list(download(result, "figures").iterdir())
     page.context.set_offline(True)
     page.set_viewport_size({"width": width, "height": 900})
     page.goto(file.absolute().as_uri())
     assert page.title() == "run houses" and HOSTILE in page.locator("#importance").inner_text()
-    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 5
+    loaded = page.evaluate("[...document.images].filter(image => image.naturalWidth).length")
+    assert loaded == len(figures) >= 5
     assert page.evaluate("document.documentElement.scrollWidth") <= width
