@@ -114,7 +114,7 @@ class Original:
         return "Nothing on record has changed; another processor or cluster rounds differently."
 
     def _request(self, task: Stored, given: Request) -> Request:
-        settings = {"experiment": self.run.experiment} | parse(Settings, task["settings"])
+        settings = parse(Settings, {"experiment": self.run.experiment} | task["settings"])
         if "reference" in settings and "reference" not in given.given:
             settings["reference"] = self._find(settings["reference"], "with --reference")
         file = task["experiment_file"] and Path(task["experiment_file"])
