@@ -9,9 +9,11 @@ import argparse
 from dataclasses import dataclass, replace
 from typing import Any
 
+import honesty_rows
+import honesty_situations
 import numpy as np
 import pandas as pd
-from honesty_situations import MINOR, SITUATIONS, Draw
+from honesty_situations import MINOR, Draw
 
 from pipeline import workflow
 from pipeline.evaluation.gate import Contender, Evidence, judge
@@ -22,6 +24,7 @@ from pipeline.settings import Settings
 from pipeline.tables.reading.reader import read_table
 from pipeline.task import Handoff, Task
 
+SITUATIONS = honesty_situations.SITUATIONS | honesty_rows.SITUATIONS
 COVERAGE = 0.9
 DIFFERENT = 1.05  # two models count for the gate if one's RMSE is so many times the other's
 
