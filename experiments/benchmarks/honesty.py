@@ -16,7 +16,8 @@ import pandas as pd
 from honesty_situations import MINOR, Draw
 
 from pipeline import workflow
-from pipeline.evaluation.gate import Contender, Evidence, judge
+from pipeline.commands.stand_ins import judge_fit
+from pipeline.commands.stored import StoredModel
 from pipeline.fit import Fit
 from pipeline.fitting.prepared import prepare
 from pipeline.models import kind_of
@@ -74,9 +75,8 @@ def run(draw: Draw, seed: int, epochs: int) -> Trial:
     if draw.champions_table is None:
         return trial
     champion = fit(draw.champions_table, given if seed % 2 else handicapped)
-    both = (Contender(each.model, each.seen) for each in (new, champion))
-    evidence = Evidence(new.task.prepared.table, trained_on=True)
-    promoted = judge(*both, evidence, new.task.settings).promoted
+    # Only under --time does the gate look for the champion's run in a store.
+    promoted = judge_fit(new, StoredModel(champion.model, None, champion.seen), None).promoted
     ratio = rmse(champion, draw.new_rows) / trial.actual
     return replace(trial, difference=max(ratio, 1 / ratio), picked_better=promoted == (ratio > 1))
 

@@ -6,6 +6,7 @@ mean squared change from a block to the one that lies a lag later (the variogram
 forecast from there would have missed. To that is added how far the model is off at its last rows.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -159,20 +160,23 @@ def _drift_variance(
     in_order = (history.residual / history.width)[np.argsort(cell, kind="stable")]
     noise = np.mean(np.diff(in_order) ** 2) / 2 / rows  # the variance of a cell's mean
 
-    def beyond_noise(squares: np.ndarray, weights: np.ndarray) -> float:
-        """The weighted mean less its standard error, so that chance seldom widens an interval."""
-        share = weights / (weights.sum() or 1)
-        mean = share @ squares
-        return max(mean - np.linalg.norm(share * (squares - mean)), 0)
+    def beyond_noise(squares: np.ndarray, noise: np.ndarray, weights: np.ndarray) -> float:
+        """The weighted mean of the excess, less a standard error so that chance seldom counts.
+
+        That is the error from noise alone or, since the worst category is picked, from all causes.
+        """
+        share, excess = weights / (weights.sum() or 1), squares - noise
+        spread = excess - share @ excess if series.any() else math.sqrt(2) * noise
+        return max(share @ excess - np.linalg.norm(share * spread), 0)
 
     changes = []
     for step in steps:
         early, late = np.intersect1d(keys + step, keys, return_indices=True)[1:]
-        change = ((level[late] - level[early]) / width[late]) ** 2 - noise[late] - noise[early]
-        pairs = np.minimum(rows[early], rows[late])
+        change = ((level[late] - level[early]) / width[late]) ** 2
+        pairs, both = np.minimum(rows[early], rows[late]), noise[early] + noise[late]
         unknown = pairs * ~is_memorised[late]
-        changes.append(max(beyond_noise(change, pairs), beyond_noise(change, unknown)))
-    offset = (residual / width) ** 2 - noise
-    is_recent = keys % (2 * blocks) >= int(blocks * (1 - RECENT))
-    start = beyond_noise(offset, rows * is_recent) - in_scores * beyond_noise(offset, rows)
+        changes.append(max(beyond_noise(change, both, pairs), beyond_noise(change, both, unknown)))
+    offset, is_recent = (residual / width) ** 2, keys % (2 * blocks) >= int(blocks * (1 - RECENT))
+    start = beyond_noise(offset, noise, rows * is_recent)
+    start -= in_scores * beyond_noise(offset, noise, rows)
     return max(start, 0) + np.maximum.accumulate(changes) * (1 + FEW_CUT_OFFS * steps / blocks)
