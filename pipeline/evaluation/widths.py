@@ -149,11 +149,11 @@ def _with_levels(intervals: Intervals, known: HeldOutErrors) -> Intervals:
     categories, together = list(intervals.categories), _design_effect(size, known)
     numbered = [levels(known.matrix, each) for each in categories]
     strengths = [_level_factors(each, size, together)[0] for each in numbered]
-    for at in np.argsort(strengths)[::-1][:MOST_INPUTS]:
+    for at in sorted(range(len(strengths)), key=lambda n: -strengths[n])[:MOST_INPUTS]:
         strength, factors = _level_factors(numbered[at], size, together)
         if strength > BEYOND_CHANCE:
             size = size / factors[numbered[at]]
-            categories[at] = {**categories[at], "effects": [*np.log(factors).tolist(), 0.0]}
+            categories[at] = categories[at] | {"effects": [*np.log(factors).tolist(), 0.0]}
     return replace(intervals, categories=categories)
 
 

@@ -6,7 +6,7 @@ beyond its range, an unseen level or a later date. z is the normal quantile for 
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any, TypedDict
@@ -72,7 +72,8 @@ class Intervals:
 
     @classmethod
     def read(cls, stored: dict[str, Any], log_target: bool) -> "Intervals":
-        return cls(**{"relative": log_target} | stored)
+        """Format 1 did not store `relative`."""
+        return replace(cls(**stored), relative=log_target)
 
     def supports(self, coverage: float) -> bool:
         return len(self.scores) >= rows_needed(coverage)
