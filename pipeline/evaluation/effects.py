@@ -19,7 +19,7 @@ from pipeline.evaluation.typical_rows import typical_rows
 from pipeline.serving.encoding import Plan, features
 from pipeline.serving.model import Model
 
-STEPS_PER_ROW = 640  # predictions that a row's walks may take, unless one pair needs more
+STEPS_PER_ROW = 320  # predictions that a row's walks may take, unless one pair needs more
 MOST_STARTS = 32
 TYPICAL_ROWS = (8, 128)  # the fewest and the most
 STEPS_FOR_TYPICAL_ROWS = 100_000
