@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from pipeline.present.result import Result
     from pipeline.regressor import Regressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["PipelineError", "Regressor", "Result", "run"]
 
 # Imported on first use, since torch and MLflow take seconds.

@@ -79,22 +79,21 @@ def log_model(
 
     model_id = store.create(make, find).model_id
 
-    def upload() -> None:
-        with TemporaryDirectory() as staging:
+    with TemporaryDirectory() as staging:
+        try:
             compiled = shutil.ignore_patterns("__pycache__")  # holds paths of this machine
             shutil.copytree(folder, staging, ignore=compiled, dirs_exist_ok=True)
             linked = {**manifest, "model_id": model_id, "run_id": run.id}
             Path(staging, "MLmodel").write_text(yaml.safe_dump(linked))
-            client.log_model_artifacts(model_id, staging)
-
-    try:
-        store.call(upload)
-        run.log_output(model_id)
-        store.call(client.finalize_logged_model, model_id, "READY")
-    except BaseException:
-        with suppress(StoreError):
-            store.call_once(client.finalize_logged_model, model_id, "FAILED")
-        raise
+            store.call(client.log_model_artifacts, model_id, staging)
+            run.log_output(model_id)
+            store.call(client.finalize_logged_model, model_id, "READY")
+        except BaseException:
+            with suppress(StoreError):
+                store.call_once(client.finalize_logged_model, model_id, "FAILED")
+            raise
+        # MLflow finds runs:/ID/model by a logged model's name, or else among the run's files.
+        store.call(client.log_artifacts, run.id, staging, "model")
     return f"models:/{model_id}"
 
 

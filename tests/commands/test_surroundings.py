@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import mlflow
 import pytest
 
 from pipeline import PipelineError
@@ -58,6 +59,13 @@ def test_the_model_is_kept_if_the_second_process_is_killed(client):
     assert len(list(Path().glob("kept-model-*/MLmodel"))) == 1
 
 
+def test_mlflows_own_functions_find_a_runs_model_under_the_usual_path(cli, client):
+    uri = f"runs:/{cli('run', save(line()), *RUN, '--json').json['run_id']}/model"
+    assert mlflow.pyfunc.load_model(uri).predict(line(1).assign(x=0.5)) == pytest.approx(2, 0.05)
+    mlflow.register_model(uri, "by-path")
+    assert cli("evaluate", "models:/by-path/1", "table.csv", "--json").json["rows"]["seen"] > 100
+
+
 def test_the_environment_chooses_the_experiment_unless_an_option_does(cli, client, monkeypatch):
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "team")
     for option, expected in (("--name=m", "team"), ("--experiment=mine", "mine")):
@@ -74,7 +82,8 @@ def test_the_suggested_command_works_for_a_file_whose_name_starts_with_a_dash(cl
 
 def test_a_champion_that_cannot_be_loaded_is_an_error_with_a_way_out(cli, client):
     cli("run", save(line()), *RUN, "--name=m")
-    shutil.rmtree(next(Path("mlruns").rglob("MLmodel")).parent)
+    for manifest in list(Path("mlruns").rglob("MLmodel")):
+        shutil.rmtree(manifest.parent)
     refused = cli("run", "table.csv", *RUN, "--name=m")
     assert refused.status == 1 and "the champion, models:/m/1, cannot be loaded" in refused.err
     way_out = shlex.split(refused.err.rpartition(": pipeline ")[2])
