@@ -1,5 +1,6 @@
 """evaluate: error, bias, coverage and drift on new rows, and what to do about them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from pipeline.commands.context import Context
@@ -35,6 +36,7 @@ def evaluate(
         found = evaluate_model(model, rows, overruled, truth_of(data, rows.whole.target))
 
     shown = plot_predictions("new rows", model, found.matrix, rows.labels, found.uncorrected)
+    shown = replace(shown, uncorrected=shown.corrected)  # the model is judged whole, as it serves
     described = describe_evaluation(found, settings.by) + limits(found, max_rmse, min_coverage)
     with open_recording(open_store(), stored.heading("evaluate", settings), context) as recording:
         result = log_rows(recording, uri, rows, data) + Result(model_uri=stored.location.uri)

@@ -1,12 +1,22 @@
 """The report as one HTML file."""
 
 from base64 import b64encode
+from collections import defaultdict
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from pipeline.present.figures.plots import Plots
 from pipeline.present.result import Result
 from pipeline.present.templates import render
+
+# Where a fact stands, by its label. One that is not listed opens the page, unless a section of the
+# same label tells it at length.
+PLACES = {
+    **dict.fromkeys(["Bias", "More rows"], "correction"),
+    **dict.fromkeys(["Drifted", "Out of range"], "drift"),
+    **dict.fromkeys(["Search", "Link", "Left out", "Model", "Correction"], "machinery"),
+}
 
 
 def write_figures(plots: Plots, folder: Path) -> None:
@@ -25,8 +35,13 @@ def write_report(result: Result, plots: Plots, folder: Path) -> None:
     }
     values = dict(
         vars(result) | {"target": plots.target, "search": plots.search},
+        written=datetime.now(UTC),
         figures=figures,
-        facts={label: fact for label, fact in result.facts.items() if label not in result.sections},
+        facts=_placed_facts(result),
+        listed={caption: rows for caption, rows in result.listings if rows},
+        variant_table=_variant_table(result),
+        best_variant=next((at for at, each in enumerate(result.variants) if each.best), None),
+        drift=result.files.get("drift.json"),
         columns=result.files.get("columns.json"),
         importance=result.files.get("importance.json"),
         coefficients=result.files.get("coefficients.json"),
@@ -36,6 +51,24 @@ def write_report(result: Result, plots: Plots, folder: Path) -> None:
     html = render("report.html", values)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "report.html").write_text(html, encoding="utf-8", errors="replace")
+
+
+def _placed_facts(result: Result) -> dict[str, dict[str, str]]:
+    placed: dict[str, dict[str, str]] = defaultdict(dict)
+    for label, fact in result.facts.items():
+        if label not in result.sections:
+            placed[PLACES.get(label, "opening")][label] = fact
+    return placed
+
+
+def _variant_table(result: Result) -> list[dict[str, Any]]:
+    """The summary's table, which has the metric that ranked them, and the settings that differ."""
+    if not result.variants:
+        return []
+    return [
+        row | {name: _without_folder(value) for name, value in variant.settings.items()}
+        for row, variant in zip(result.listings[0].rows, result.variants, strict=True)
+    ]
 
 
 def _without_folder(value: Any) -> Any:

@@ -102,11 +102,11 @@ def plot_predictions(
 
 def plot_trusted(estimate: Estimate, truth: TruthScore | None) -> Predictions:
     """A corrected model is shown against the truth if that is known, else its trusted rows."""
-    (actual, before, _), bias, rows = estimate.rows, estimate.bias, "rows that corrected it"
+    (actual, before, _), bias, rows = estimate.rows, estimate.bias, "rows used for the correction"
     after = bias.correction.apply(before, bias.form.features)
     if truth:
         actual, before, after = truth.exact, truth.uncorrected_prediction, truth.prediction
-        rows = "rows, against the truth"
+        rows = "rows with their true values"
     few = sample(np.arange(len(actual)), MOST_POINTS)
     return Predictions(rows, actual[few], before[few], after[few], None, None)
 

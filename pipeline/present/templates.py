@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from pipeline.present.figures.plots import TrialRow
-from pipeline.present.text import number, show
+from pipeline.present.text import heading, number, show
 
 
 def render(template: str, values: dict[str, Any]) -> str:
@@ -25,7 +25,8 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(number=number, show=show, shares=_shares, keys=_keys, ranked=_ranked)
+    templates.filters.update(number=number, show=show, heading=heading)
+    templates.filters.update(shares=_shares, keys=_keys, ranked=_ranked)
     templates.tests.update(numeric=_numeric)
     return templates
 

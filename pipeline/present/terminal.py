@@ -56,7 +56,7 @@ def _paragraphs(result: Result) -> list[str]:
 
 def _scores(result: Result) -> Listing:
     rows = [
-        {"": label, "RMSE": each.rmse, "MAE": each.mae, "R²": round(each.r2, 4)}
+        {"": label, "MAE": each.mae, "RMSE": each.rmse, "R²": round(each.r2, 4)}
         | {"mean residual": each.mean_residual}
         for label, each in result.scores.items()
     ]

@@ -8,6 +8,7 @@ from unicodedata import east_asian_width
 
 MISSING = "–"
 MOST_NAMED = 8
+SPELT_OUT = {"val": "validation", "train": "training", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -21,6 +22,10 @@ def number(value: float, digits: int = 4) -> str:
     else:
         text = f"{value + 0.0:,.{digits}g}"  # adding zero clears the sign of −0
     return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−")
+
+
+def percent(share: float) -> str:
+    return MISSING if math.isnan(share) else f"{share:.0%}"
 
 
 def show(value: Any) -> str:
@@ -38,6 +43,11 @@ def show(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(show, value)) or MISSING
     return str(value)
+
+
+def heading(key: str) -> str:
+    """A metric's or a setting's name over a column: val_rmse is "validation RMSE"."""
+    return " ".join(SPELT_OUT.get(word, word) for word in key.split("_"))
 
 
 def count(amount: int, noun: str) -> str:

@@ -29,7 +29,7 @@ def test_a_model_whose_intervals_miss_does_not_hold():
     fresh = line(1000, seed=1, noise=0)
     fresh["y"] += np.resize([0.2, 0, 0, 0, -0.2, 0, 0, 0], 1000)  # the same RMSE as before
     found = evaluate(fit(line(1000), **QUICK).model, fresh)
-    assert found.details["faults"] == ["coverage"] and "cover only 75%" in found.verdict
+    assert found.details["faults"] == ["coverage"] and "hold only 75%" in found.verdict
     assert found.details["recommendation"] == "retrain"
 
 
@@ -97,7 +97,7 @@ def test_a_bad_segment_is_named_and_chance_is_not(fault):
 def test_a_run_names_where_its_test_rows_are_worst():
     frame = line(2000)
     bent = fit(frame.assign(y=frame["y"] - 2 * np.abs(frame["x"] - 0.5)), **QUICK)
-    assert 'where "x" is 0.' in worst_of_fit(bent).facts["Worst"]
+    assert 'where "x" is 0.' in worst_of_fit(bent).facts["Weak spots"]
     assert worst_of_fit(fit(frame, **QUICK)).facts == {}
 
 

@@ -80,7 +80,7 @@ def test_biased_labels_cannot_dethrone_a_model_corrected_on_trusted_rows(cli, cl
     again = train(biased, "--name", "line")
     assert not again["promoted"] and "trusted rows" in again["reason"]
     checked = cli("evaluate", corrected["model_uri"], "table.csv", "--json").json
-    assert checked["recommendation"] == "check" and "overruled" in checked["verdict"]
+    assert checked["recommendation"] == "check" and "same bias" in checked["verdict"]
     later = train(line(300, seed=5, offset=4), "--name", "line")
     assert not later["promoted"] and "--reference FILE" in later["reason"]
 

@@ -117,7 +117,7 @@ def test_a_file_can_search_the_optimizer_the_scaler_and_the_width(cli, client):
 
 def test_with_no_test_rows_the_score_is_out_of_fold_and_says_so(cli, client):
     done = cli("train", save(line()), "--target", "y", *QUICK_OPTIONS, "--test-fraction", 0)
-    assert "200 out-of-fold rows (slightly optimistic" in done.out
+    assert "200 validation rows (slightly optimistic" in done.out
 
 
 def test_the_summary_names_the_last_date_and_what_was_left_out(cli, client):

@@ -60,7 +60,7 @@ def test_a_weekly_job_works_by_itself_and_a_worse_recipe_does_not_get_through(cl
 
     weeks = [job(400), job(407), job(407), job(414, "--drop=x"), job(414)]
     assert [each["promoted"] for each in weeks] == [True, True, False, False, True]
-    assert "knows newer rows" in weeks[1]["reason"] and "is worse" in weeks[3]["reason"]
+    assert "trained on newer rows" in weeks[1]["reason"] and "is worse" in weeks[3]["reason"]
     assert weeks[3]["gate"]["champion_rmse"] == pytest.approx(weeks[4]["metrics"]["test_rmse"])
     assert "fitted on all 414 rows" in cli("evaluate", "models:/m@champion", "table.csv").err
     handed = cli("train", "table.csv", "--from", f"runs:/{weeks[4]['run_id']}", "--json").json
@@ -101,7 +101,7 @@ def test_a_champion_is_scored_with_gaps_where_the_table_has_lost_its_column(clie
     frame = houses(600).fillna(40)
     old = pipeline.run(frame[:300], "price", name="m", drop=["side"], **QUICK)
     new = pipeline.run(change(frame), "price", name="m", **QUICK)
-    assert new.promoted and 'gaps for "age"' in new.reason
+    assert new.promoted and 'cannot read "age"' in new.reason
     assert new.details["gate"]["champion_rmse"] == pytest.approx(old.metrics["test_rmse"], rel=0.2)
 
 

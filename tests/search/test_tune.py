@@ -28,7 +28,7 @@ def test_each_trial_has_a_run_with_its_curves_under_the_parent(tune, client):
 
 def test_a_finished_study_is_reused_and_more_trials_extend_it(tune, client):
     name = tune("--json").json["study"]
-    assert "a finished study, reused" in tune().out
+    assert "all reused from an earlier run" in tune().out
     assert tune("--json", trials=4).json["trials"] == {"finished": 6, "reused": 6}
     extended = tune("--json", trials=9).json
     assert (extended["study"], extended["trials"]) == (name, {"finished": 9, "reused": 6})

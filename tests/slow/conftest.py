@@ -11,6 +11,7 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import urlparse
 
 import psutil
 import pytest
@@ -19,6 +20,7 @@ from tests.slow.terminal import QUIET_SERVER, free_port
 
 LOOPBACK = "127.0.0.1"
 PASSWORD = "hush-7f3a91"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 LONGEST_WAIT = 180  # seconds; only so that a test that hangs ends
 
 
@@ -64,6 +66,23 @@ def start():
     for process in started:
         if not process.stdout.closed:
             kill_family(process)
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    def stay_here(route):
+        local = urlparse(route.request.url).hostname in ("127.0.0.1", None)
+        return route.continue_() if local else route.abort()
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        page = browser.new_page(viewport={"width": 1900, "height": 1100})
+        page.set_default_timeout(60_000)
+        page.route("**/*", stay_here)
+        yield page
+        browser.close()
 
 
 class Postgres:

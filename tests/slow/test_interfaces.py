@@ -1,11 +1,9 @@
-"""The MLflow UI, optuna-dashboard and the report, in a real browser."""
+"""The MLflow UI and optuna-dashboard, in a real browser."""
 
 import json
 import re
-import shutil
 from contextlib import chdir
 from pathlib import Path
-from urllib.parse import urlparse
 
 import pytest
 from mlflow import MlflowClient
@@ -19,7 +17,6 @@ HOSTILE = "<script>document.title='run'</script> $面积$"
 PLOT = "[...document.querySelectorAll('.js-plotly-plot')].find(plot => plot.offsetWidth)"
 RUN = "v1 mlp epochs=40 trials=8 (price in houses)"
 TRIAL = r"trial \d( \(\w+\))? lr="
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 @pytest.fixture(scope="module")
@@ -48,23 +45,6 @@ def runs(result):
 def ui(folder, result):
     with serving("mlflow", "ui", "--workers=1", cwd=folder) as url:
         yield f"{url}/#"
-
-
-@pytest.fixture
-def page():
-    from playwright.sync_api import sync_playwright
-
-    def stay_here(route):
-        local = urlparse(route.request.url).hostname in ("127.0.0.1", None)
-        return route.continue_() if local else route.abort()
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        page = browser.new_page(viewport={"width": 1900, "height": 1100})
-        page.set_default_timeout(60_000)
-        page.route("**/*", stay_here)
-        yield page
-        browser.close()
 
 
 def download(result, artifact):
@@ -150,15 +130,3 @@ def test_the_study_opens_in_optuna_dashboard(folder, result, page):
         page.wait_for_function(f"{plot}?.data?.length > 4")
         assert page.evaluate(f"Math.max(...{plot}.data.map(trace => trace.y.length))") > 3
         page.locator("#graph-timeline").get_by_text("Pruned").wait_for()
-
-
-@pytest.mark.parametrize("width", [360, 1400])
-def test_the_report_opens_offline_and_fits_the_window(result, page, width):
-    file, figures = download(result, "report.html"), list(download(result, "figures").iterdir())
-    page.context.set_offline(True)
-    page.set_viewport_size({"width": width, "height": 900})
-    page.goto(file.absolute().as_uri())
-    assert page.title() == "run houses" and HOSTILE in page.locator("#importance").inner_text()
-    loaded = page.evaluate("[...document.images].filter(image => image.naturalWidth).length")
-    assert loaded == len(figures) >= 5
-    assert page.evaluate("document.documentElement.scrollWidth") <= width

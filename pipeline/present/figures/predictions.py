@@ -11,6 +11,7 @@ from pipeline.present.text import number
 
 MOST_INTERVALS = 60  # more would merge into a band
 BINS = 30
+ROUND_OFF = 1e-6  # of the largest residual
 
 
 def plot_agreement(sample: Predictions, target: str) -> Figure:
@@ -89,6 +90,8 @@ def _mean(residuals: np.ndarray) -> tuple[float, str]:
     """The mean residual, and its entry in a legend."""
     values = known(residuals)
     mean = float(values.mean()) if len(values) else np.nan
+    if abs(mean) < ROUND_OFF * np.abs(values).max(initial=0):
+        mean = 0.0
     return mean, f"mean residual {number(mean, 3)}"
 
 

@@ -1,5 +1,6 @@
 """How far off the predictions are, and how well the intervals hold."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,15 +14,18 @@ from pipeline.present.text import count, number, sentence
 from pipeline.serving.intervals import rows_needed
 from pipeline.serving.model import Model
 from pipeline.tables.identity import digest
+from pipeline.tables.names import quoted
 
 if TYPE_CHECKING:
     from pipeline.evaluation.scoring import Scored
 
 LEVEL = 0.05  # share by which two errors may differ and yet be called level
-YARDSTICKS = {"least_squares": "least squares", "mean": "the mean"} | {
-    "last_value": "the last value",
-    "last_week": "the last week repeated",
-    "last_year": "the last year repeated",
+YARDSTICKS = {
+    "least_squares": "a straight-line fit",
+    "mean": "always the mean",
+    "last_value": "repeating the last value",
+    "last_week": "repeating the last week",
+    "last_year": "repeating the last year",
 }
 
 
@@ -36,12 +40,16 @@ def headline(metric: str, row_hashes: np.ndarray, target: str) -> Result:
 
 
 def against_yardsticks(
-    scored: "Scored", yardsticks: dict[str, Comparison], rows: str, row_hashes: np.ndarray
+    scored: "Scored",
+    yardsticks: dict[str, Comparison],
+    rows: str,
+    row_hashes: np.ndarray,
+    labels: np.ndarray,
 ) -> Result:
     rivals = {name: each.rival for name, each in yardsticks.items()}
-    metric = scored.model.facts["metric"]
-    return headline(f"{scored.kind}_{metric}", row_hashes, scored.model.plan["target"]) + Result(
-        verdict=verdict(yardsticks, len(scored.rows), rows),
+    metric, target = scored.model.facts["metric"], scored.model.plan["target"]
+    return headline(f"{scored.kind}_{metric}", row_hashes, target) + Result(
+        verdict=verdict(yardsticks, target, labels, rows),
         scored_rows=rows,
         scores={"this model": scored.own} | {YARDSTICKS[name]: rivals[name] for name in rivals},
         metrics=score_metrics("val", scored.validation)
@@ -51,47 +59,66 @@ def against_yardsticks(
     )
 
 
-def verdict(yardsticks: dict[str, Comparison], amount: int, rows: str) -> str:
+def typical_error(target: str, mae: float, labels: np.ndarray) -> str:
+    """An error means little without the size of the values: here, of the middle 80% of them."""
+    low, high = np.quantile(labels, [0.1, 0.9])
+    values = number(low)
+    if high > low:
+        places = 1 - math.floor(math.log10(high - low))  # two digits of their distance
+        values = "between " + " and ".join(number(round(end, places), 12) for end in (low, high))
+    return (
+        f"Predictions of {quoted(target)} are typically off by {number(mae)}, "
+        f"on values that are mostly {values}."
+    )
+
+
+def verdict(yardsticks: dict[str, Comparison], target: str, labels: np.ndarray, rows: str) -> str:
     line, mean = yardsticks["least_squares"], yardsticks["mean"]
     line_rmse, mean_rmse = number(line.rival.rmse), number(mean.rival.rmse)
-    opening = f"RMSE {number(mean.own.rmse)} on {rows}"
+    typical = typical_error(target, mean.own.mae, labels)
+    error = f"On {rows}, the error (RMSE {number(mean.own.rmse)})"
     if mean.standing(CLEAR) > 0:
+        said = f"{typical} {error} is {_standing(line)} a straight-line fit's ({line_rmse})."
+    elif len(labels) < 30 and mean.share > 0.2:
         said = (
-            f"{opening}: {_standing(line)} least squares ({line_rmse}); the mean has {mean_rmse}."
+            f"{typical} {error} compares with {line_rmse} for a straight-line fit and {mean_rmse} "
+            "for always predicting the mean, but so few rows prove little."
         )
-    elif amount < 30 and mean.share > 0.2:
-        said = f"{opening}, against {line_rmse} for least squares and {mean_rmse} for the mean."
     else:
         said = (
-            f"No skill: {opening} is not clearly below that of predicting the mean ({mean_rmse})."
+            "No skill: the model does not clearly beat always predicting the mean. "
+            f"{error} compares with the mean's {mean_rmse}. {typical}"
         )
     if naive := [name for name in yardsticks if name.startswith("last_")]:
-        best = yardsticks[naive[-1]]
-        said += f" It is {_standing(best)} {YARDSTICKS[naive[-1]]} ({number(best.rival.rmse)})."
+        best, name = yardsticks[naive[-1]], YARDSTICKS[naive[-1]]
+        said += f" The error is {_standing(best)} that of {name} ({number(best.rival.rmse)})."
     return said
 
 
 def _standing(found: Comparison) -> str:
     if abs(found.share) >= 0.01 and (clearly := found.standing(CLEAR)):
-        return f"{min(found.share, 0.99):.0%} below" if clearly > 0 else "worse than"
+        return f"{min(found.share, 0.99):.0%} smaller than" if clearly > 0 else "larger than"
     if abs(found.share) >= LEVEL:
-        return f"not clearly {'below' if found.gain > 0 else 'above'}"
-    return "about level with"
+        return f"not clearly {'smaller' if found.gain > 0 else 'larger'} than"
+    return "about the same as"
 
 
 def intervals(prefix: str, model: Model, coverage: Coverage | None, rows: str) -> Result:
-    calibrated, metrics = count(len(model.intervals.scores), "validation row"), {}
+    amount, metrics = len(model.intervals.scores), {}
+    calibrated = count(amount, "validation row")
     if coverage:
         metrics = {f"{prefix}_coverage": coverage.share, f"{prefix}_interval_width": coverage.width}
         said = (
-            f"{COVERAGE:.0%} intervals cover {coverage.share:.1%} of {rows}, "
+            f"{COVERAGE:.0%} intervals hold the actual value in {coverage.share:.1%} of {rows}, "
             f"and are {number(coverage.width, 3)} wide on average"
         )
     elif model.intervals.supports(COVERAGE):
-        said = f"calibrated on {calibrated}; no test rows measure their coverage"
+        said = f"their widths come from {calibrated}, but there are no test rows to check them on"
     else:
         needed = rows_needed(COVERAGE)
-        said = f"too few rows: {COVERAGE:.0%} takes {needed}, and there are {calibrated}"
+        said = (
+            f"none: {COVERAGE:.0%} intervals need {needed} validation rows, and there are {amount}"
+        )
     return Result(
         metrics=metrics, facts={"Intervals": said}, sections={"Intervals": [sentence(said)]}
     )
@@ -102,11 +129,12 @@ def against_truth(truth: TruthScore, rows: str, model: Model, leads: bool) -> Re
     before, after = truth.uncorrected, truth.corrected
     uncorrected = {"truth_rmse_uncorrected": before.rmse, "truth_mae_uncorrected": before.mae}
     metrics = score_metrics("truth", after) | uncorrected
-    error = f"{number(after.mae, 3)} (RMSE {number(after.rmse, 3)})"
+    error = f"typically off by {number(after.mae, 3)} (RMSE {number(after.rmse, 3)})"
     if not leads:
-        return Result(metrics=metrics, facts={"Truth": f"mean absolute error {error}, on {rows}"})
+        said = f"against the exact values of {rows}, predictions are {error}"
+        return Result(metrics=metrics, facts={"Truth": said})
     return headline("truth_rmse", truth.hashes, model.plan["target"]) + Result(
         metrics=metrics,
-        verdict=f"Against the truth, on {rows}, the correction brings the mean absolute error "
-        f"from {number(before.mae, 3)} to {error}.",
+        verdict=f"Against the true values of {rows}, predictions are {error}. "
+        f"Before the bias was corrected, they were off by {number(before.mae, 3)}.",
     )

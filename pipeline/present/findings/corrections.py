@@ -8,7 +8,7 @@ from pipeline.evaluation.bias import Form
 from pipeline.evaluation.correcting import Estimate
 from pipeline.evaluation.scores import COVERAGE
 from pipeline.present.figures.plots import BiasPlot
-from pipeline.present.findings.accuracy import headline
+from pipeline.present.findings.accuracy import headline, typical_error
 from pipeline.present.plotting import plot_bias
 from pipeline.present.result import Result
 from pipeline.present.text import count, listing, number, sentence, shorten
@@ -17,39 +17,42 @@ from pipeline.tables.names import quoted
 from pipeline.tables.unseen import UnseenRows
 
 OF_GIVEN_ROWS = (
-    "These rows overrule the training labels, so the correction removes a bias in those labels, or "
-    "a change since. It is only as right as these rows are."
+    "The correction takes these rows to be right, and the training labels to be biased or out of "
+    "date. So it is only as right as these rows are."
 )
 OF_OWN_LABELS = (
-    "This is the model's own bias against these labels. A bias in the labels themselves cannot be "
-    "seen from them: that takes trusted rows."
+    "This checks the model against the table's own labels. If those labels are themselves biased, "
+    "only trusted rows (--reference) can show it."
 )
 OBJECTIONS = {
-    "declined": "--correction is none",
-    "robust": "it would bring the outliers back",
+    "declined": "you gave --correction none",
+    "robust": "your --loss resists outliers, and a correction would follow them",
     "own loss": "it would undo what your --loss aims at",
-    "refitted": "the model has since been trained on these rows",
-    "unproven": "these rows do not show that it helps",
+    "refitted": "the model has since been trained on the {rows} that would give it",
+    "unproven": "{rows} show no bias that is clearly worth correcting",
 }
+NOISE = 2  # standard errors
 EVEN = 1.05  # ratio of standard errors
-FORMS = {"offset": "an offset", "factor": "a factor", "line": "a line in the prediction"}
+FORMS = {"offset": "an offset", "factor": "a factor", "line": "a factor and an offset"}
 
 
 def correction(estimate: Estimate, model: Model, kind: str = "trusted") -> Result:
     """`kind` is what to call rows that were given for the purpose: trusted, or merely new."""
-    kind = {"train": "training", "reference": kind}.get(estimate.source, estimate.source)
+    kind = {"train": "training", "out-of-fold": "validation", "reference": kind}[estimate.source]
     rows = count(len(estimate.rows.actual), f"{kind} row")
-    said = _effect(estimate, rows)
+    said = _effect(estimate, rows, model)
     meaning = OF_GIVEN_ROWS if estimate.source == "reference" else OF_OWN_LABELS
     found = _numbers(estimate) + Result(
-        facts={"Correction": said}, sections={"Correction": [sentence(said), meaning]}
+        facts={"Correction": said}, sections={"Correction": [f"Correction: {said}.", meaning]}
     )
     if estimate.source != "reference":
         return found
     course = plot_bias(estimate)
     subject = "Labels" if kind == "trusted" else "Uncorrected predictions"
+    is_noise = np.all(np.abs(course.too_high) < NOISE * course.standard_error)
+    doubt = " That is within noise: there may be no bias at all." if is_noise else ""
     facts = {
-        "Bias": f"{subject} {_bias_in_words(estimate.bias.form, course)}",
+        "Bias": f"{subject} {_bias_in_words(estimate.bias.form, course)}{doubt}",
         "More rows": _more_rows(estimate, course, model),
     }
     return _intervals(estimate, rows) + found + Result(facts=facts)
@@ -58,12 +61,18 @@ def correction(estimate: Estimate, model: Model, kind: str = "trusted") -> Resul
 def on_trusted_rows(estimate: Estimate, trusted: UnseenRows, kind: str = "trusted") -> Result:
     """Labels that were declared biased cannot judge the corrected model, so these lead."""
     rows, before = count(len(trusted.labels), f"{kind} row"), number(estimate.rmse_before)
-    verdict = (
-        f"Corrected on {rows}, where the error was {before}. Measuring it now takes more rows."
-        if math.isnan(estimate.rmse_after)
-        else f"RMSE {number(estimate.rmse_after)} on {rows} (leave-one-out), "
-        f"against {before} before the correction."
-    )
+    if math.isnan(estimate.rmse_after):
+        verdict = (
+            f"The model was corrected on {rows}, where its error (RMSE) was {before}. "
+            "More rows are needed to measure the error that is left."
+        )
+    else:
+        mae = np.average(np.abs(estimate.bias.errors), weights=estimate.rows.weights)
+        verdict = (
+            f"{typical_error(trusted.table.target, mae, estimate.rows.actual)} On {rows}, the "
+            f"correction takes the error (RMSE) from {before} to {number(estimate.rmse_after)}. "
+            "Each row was scored with a correction made from the other rows."
+        )
     found = Result(verdict=verdict, metrics={"trusted_rmse": estimate.rmse_after})
     return headline("trusted_rmse", trusted.hashes, trusted.table.target) + found
 
@@ -71,7 +80,7 @@ def on_trusted_rows(estimate: Estimate, trusted: UnseenRows, kind: str = "truste
 def form_in_words(form: Form) -> str:
     if form.by is None:
         return FORMS[form.name]
-    what = f"{FORMS['line']}, and an offset" if form.name == "line" else FORMS[form.name]
+    what = "one factor, and an offset" if form.name == "line" else FORMS[form.name]
     return (
         f"{what} {'for each' if form.has_levels else 'that drifts with'} {quoted(form.by['name'])}"
     )
@@ -99,23 +108,25 @@ def _intervals(estimate: Estimate, rows: str) -> Result:
     if math.isnan(estimate.interval_width):
         return Result()
     said = (
-        f"{COVERAGE:.0%} intervals are scaled to the {rows}, allow for the correction's own "
-        f"uncertainty, and are {number(estimate.interval_width, 3)} wide on average"
+        f"{COVERAGE:.0%} intervals are {number(estimate.interval_width, 3)} wide on average. They "
+        f"are sized to fit the {rows}, and include the correction's own uncertainty"
     )
     return Result(facts={"Intervals": said}, sections={"Intervals": [sentence(said)]})
 
 
-def _effect(estimate: Estimate, rows: str) -> str:
+def _effect(estimate: Estimate, rows: str, model: Model) -> str:
     bias, form = estimate.bias, estimate.bias.form
     size = form_in_words(form)
     if form.name != "line" and not form.by:
         size += f" of {_measured(getattr(bias.correction, form.name), bias.standard_error)}"
     if estimate.objection:
-        return f"{size} on {rows}, not applied: {OBJECTIONS[estimate.objection]}"
+        return f"none, since {OBJECTIONS[estimate.objection].format(rows=rows)}"
+    if model.log_target and estimate.source != "reference":
+        return f"{size}, from {rows}, since undoing a logarithm tends to predict too low"
     if math.isnan(estimate.rmse_after):
-        return f"{size}, from {rows}, which cannot also measure it"
+        return f"{size}, from {rows}, which are too few to also check it"
     before, after = number(estimate.rmse_before), number(estimate.rmse_after)
-    return f"{size}, from {rows}; their RMSE goes from {before} to {after} (leave-one-out)"
+    return f"{size}, from {rows}; their RMSE goes from {before} to {after}"
 
 
 def _bias_in_words(form: Form, course: BiasPlot) -> str:
@@ -149,11 +160,11 @@ def _more_rows(estimate: Estimate, course: BiasPlot, model: Model) -> str:
     known = inputs[course.by].get("levels", []) if course.by in inputs else []
     if absent := [shorten(each or "missing", 30) for each in known if each not in course.levels]:
         return (
-            f"{halving}. They would help most at {listing(absent)}: a level with no row gets the "
-            "pooled correction, and a wider interval."
+            f"{halving}. They would help most at {listing(absent)}: a category with no such row "
+            "gets the average correction, and a wider interval."
         )
     if errors.max() <= EVEN * errors.min():
-        return f"{halving}. They would help as much in one place as in another."
+        return f"{halving}."
     return f"{halving}. They would help most {_place(form, course, int(errors.argmax()))}."
 
 

@@ -4,7 +4,13 @@ import math
 
 from pipeline.evaluation.monitoring import WORSE, Evaluation
 from pipeline.evaluation.scores import COVERAGE
-from pipeline.present.findings.accuracy import against_truth, headline, intervals, score_metrics
+from pipeline.present.findings.accuracy import (
+    against_truth,
+    headline,
+    intervals,
+    score_metrics,
+    typical_error,
+)
 from pipeline.present.findings.corrections import form_in_words
 from pipeline.present.findings.of_segments import by_column, worst
 from pipeline.present.result import Result
@@ -28,12 +34,17 @@ def describe_evaluation(found: Evaluation, by: str | None) -> Result:
 
 def recommendation(found: Evaluation, rows: str) -> Result:
     expected = None if found.overruled else found.model.facts.get("expected_rmse")
-    then = f", against {number(expected)} when it was made" if expected else ""
-    said = [f"RMSE {number(found.own.rmse)} on {rows}{then}."]
+    then = f", against {number(expected)} when the model was made" if expected else ""
+    said = [
+        typical_error(found.model.plan["target"], found.own.mae, found.rows.labels),
+        f"On {rows}, the error (RMSE) is {number(found.own.rmse)}{then}.",
+    ]
     if found.coverage and "coverage" in found.faults and not found.overruled:
-        said.append(f"Its {COVERAGE:.0%} intervals cover only {found.coverage.share:.0%}.")
+        said.append(
+            f"Its {COVERAGE:.0%} intervals hold only {found.coverage.share:.0%} of the values."
+        )
     if "total" in found.faults and not found.overruled:
-        said.append(f"Its predictions add up to {found.total:.0%} of the labels' total.")
+        said.append(f"Its predictions add up to {found.total:.0%} of the actual total.")
     measured = {"eval_rmse_if_corrected": found.trial.rmse, "eval_total_ratio": found.total}
     return Result(
         verdict=" ".join([*said, _advice(found)]),
@@ -57,7 +68,9 @@ def segments(found: Evaluation, by: str | None) -> Result:
 
 def drift(found: Evaluation) -> Result:
     drifted = [
-        f'"{each.column}" ({each.shift:.0%} of rows moved)' for each in found.drift if each.drifted
+        f'"{each.column}" ({each.shift:.0%} of its values have shifted)'
+        for each in found.drift
+        if each.drifted
     ]
     outside = [
         f'"{each.column}" ({count(each.outside, "row")})'
@@ -68,8 +81,8 @@ def drift(found: Evaluation) -> Result:
     return Result(
         metrics={"drifted_inputs": len(drifted)},
         facts={
-            "Drifted": listing(drifted) or "no input",
-            "Out of range": listing(outside) or "no input",
+            "Drifted": listing(drifted) or "none of the inputs",
+            "Out of range": listing(outside) or "none of the inputs",
         },
         details={"drift": entries},
         files={"drift.json": entries},
@@ -79,41 +92,47 @@ def drift(found: Evaluation) -> Result:
 def limits(found: Evaluation, max_rmse: float | None, min_coverage: float | None) -> Result:
     passed = []
     if max_rmse is not None and not found.own.rmse <= max_rmse:
-        passed.append(f"the RMSE of {found.own.rmse:.6g} is above --max-rmse {max_rmse:g}")
+        rmse = _apart(found.own.rmse, max_rmse)
+        passed.append(f"the RMSE of {rmse} is above --max-rmse {number(max_rmse, 12)}")
     if min_coverage is not None and found.coverage is None:
         passed.append("the model has too few validation rows for the intervals of --min-coverage")
     elif min_coverage and found.coverage and found.coverage.share < min_coverage:
-        share = f"{found.coverage.share:.4g}"
-        passed.append(f"the coverage of {share} is below --min-coverage {min_coverage:g}")
+        share = _apart(found.coverage.share, min_coverage)
+        passed.append(f"the coverage of {share} is below --min-coverage {number(min_coverage, 12)}")
     failure = f"{', and '.join(passed)}." if passed else None
     return Result(params={"max_rmse": max_rmse, "min_coverage": min_coverage}, failure=failure)
+
+
+def _apart(value: float, limit: float) -> str:
+    """With more digits, if the usual ones would make it look equal to the limit."""
+    return number(value, 12 if number(value) == number(limit) else 4)
 
 
 def _advice(found: Evaluation) -> str:
     trial, corrected = found.trial, number(found.trial.rmse)
     match found.recommendation:
         case "keep" if found.own.rmse > WORSE * found.model.facts.get("expected_rmse", math.inf):
-            return "The model holds: the two errors are from too few rows to tell them apart."
+            return "The model still holds: with so few rows, that difference may be chance."
         case "keep":
-            return "The model holds."
+            return "The model still holds."
         case "correct":
             return (
-                f"It is biased: `pipeline correct` would bring the RMSE to {corrected}, with "
-                f"{form_in_words(trial.form)}."
+                f"The model is biased: `pipeline correct` would lower the RMSE to {corrected}, "
+                f"with {form_in_words(trial.form)}."
             )
         case "check" if found.overruled:
             return (
-                "These labels have the same bias as the training labels, which its correction "
-                "overruled, so they cannot judge it. Evaluate on rows like those that corrected it "
-                "or, if these labels are the right ones, run `pipeline correct` on them."
+                "These labels have the same bias as the training labels, which the trusted rows "
+                "corrected. Evaluate on trusted rows instead. If these labels are the right ones "
+                "after all, run `pipeline correct` on them."
             )
         case "check":
-            return "These are its own test rows, so it has been so from the start."
+            return "These are the model's own test rows, so this was already so when it was made."
     if trial.helps:
         effect = f"would bring the RMSE only to {corrected}"
     else:
         effect = "would make most rows worse" if trial.harms_most else "would not help"
     by_medians = "total" in found.faults and found.model.facts.get("metric") == "mae"
     return f"A correction {effect}: retrain on recent rows" + (
-        ", with --loss mse if totals matter." if by_medians else "."
+        ". If totals matter, give `pipeline run` --loss mse." if by_medians else "."
     )

@@ -14,6 +14,7 @@ from pipeline.present.findings.searches import search
 from pipeline.present.plotting import loss_curves
 from pipeline.present.result import Result
 from pipeline.present.text import MOST_NAMED, count, number
+from pipeline.tables.names import quoted
 
 
 def describe_fit(fit: Fit) -> Result:
@@ -30,7 +31,7 @@ def describe_divergence(error: DivergedError) -> Result:
 def searched(fit: Fit) -> Result:
     settings = fit.task.settings
     if fit.task.searches and fit.tuned is None and (settings.trials or settings.study):
-        return Result(notes=["Every value was given, so there was nothing to search."])
+        return Result(notes=["No search was run: you gave every value that it would choose."])
     return search(fit.tuned)
 
 
@@ -48,10 +49,11 @@ def scores(fit: Fit) -> Result:
     """Labels that were declared biased can only judge the model before its reference correction."""
     scored, rows, tags = fit.scored, _scored_rows(fit), {}
     if fit.trusted:
-        rows += ", before the reference correction"
+        rows += " (before the correction)"
         tags["test_scores"] = "before the reference correction"
-    hashes = fit.task.prepared.split.hashes[scored.rows]
-    found = against_yardsticks(scored, fit.yardsticks, rows, hashes)
+    prepared = fit.task.prepared
+    hashes, labels = prepared.split.hashes[scored.rows], prepared.target[scored.rows]
+    found = against_yardsticks(scored, fit.yardsticks, rows, hashes, labels)
     return (
         replace(found, verdict=found.verdict + _dates_scored(fit))
         + intervals("test", scored.model, scored.coverage, rows)
@@ -64,9 +66,9 @@ def refit(fit: Fit) -> Result:
         return Result()
     split = fit.task.prepared.split
     said = (
-        f'{len(split.rows):,} rows up to "{fit.task.settings.time}" {split.last_time} to learn '
-        f"from, the {len(split.test):,} later ones to test; the model was then trained again on "
-        f"all of them, up to {whole.split.last_time}"
+        f'{len(split.rows):,} rows to learn from ("{fit.task.settings.time}" up to '
+        f"{split.last_time}), and the {len(split.test):,} later ones to test. After the test, the "
+        f"model was trained again on all rows, up to {whole.split.last_time}"
     )
     return Result(facts={"Split": said})
 
@@ -90,12 +92,12 @@ def stall(fit: Fit) -> Result:
     if not fit.has_stalled:
         return Result()
     advice = cure(fit.task.prepared, fit.trained.resolved, diverged=False)
-    return Result(notes=[f"Training stalled well short of least squares. {advice}"])
+    return Result(notes=[f"Training stalled: a straight-line fit does much better. {advice}"])
 
 
 def link(fit: Fit) -> Result:
     is_chosen = _has_log_link(fit) and fit.task.settings.loss != "poisson"
-    fact = "inputs multiply the prediction (a log link), which did better on validation rows"
+    fact = "the inputs' effects multiply rather than add (a log link), which fitted better"
     return Result(
         params={"link": fit.model.facts["link"]}, facts={"Link": fact} if is_chosen else {}
     )
@@ -108,14 +110,23 @@ def _has_log_link(fit: Fit) -> bool:
 def equation(fit: Fit) -> Result:
     if (line := fit.coefficients) is None:
         return Result()
-    terms = [f"{number(weight, 5)} × {name}" for name, weight in line.weights.items()]
+    terms = [
+        f"{number(weight, 5)} × {f'({name})' if ' ' in name else name}"
+        for name, weight in line.weights.items()
+    ]
     terms = terms if len(terms) <= MOST_NAMED else [*terms[:MOST_NAMED], "…"]
     right = " + ".join([*terms, number(line.intercept, 5)]).replace("+ −", "− ")
     target = fit.model.plan["target"]
-    left = f"log({target})" if fit.model.log_target or _has_log_link(fit) else target
+    left, effect = target, f"adds its coefficient to {quoted(target)}, in that column's units"
+    if fit.model.log_target or _has_log_link(fit):
+        left = f"log({target})"
+        effect = (
+            f"adds its coefficient to the natural logarithm of {quoted(target)}. So a coefficient "
+            "of 0.01 raises the prediction by about 1%"
+        )
     return Result(
         facts={"Equation": f"{left} = {right}"},
-        sections={"Equation": [f"Each input, as read, adds its value times this to {left}."]},
+        sections={"Equation": [f"With the other terms fixed, one more unit of a term {effect}."]},
         details={"coefficients": vars(line)},
         files={"coefficients.json": vars(line)},
     )
@@ -148,8 +159,8 @@ def _dates_scored(fit: Fit) -> str:
         return ""
     cells = fit.task.prepared.table.frame[dates[0]]
     return (
-        f' That is for "{dates[0]}" from {cells.min():%Y-%m-%d} to {cells.max():%Y-%m-%d}; '
-        "to score later dates, give --time."
+        f' This holds for "{dates[0]}" from {cells.min():%Y-%m-%d} to {cells.max():%Y-%m-%d}. '
+        "To see how well it predicts later dates, give --time."
     )
 
 
@@ -159,5 +170,4 @@ def _scored_rows(fit: Fit) -> str:
         return count(amount, "test row")
     if fit.scored.kind == "train":
         return f"{count(amount, 'training row')} (optimistic: none was held back)"
-    kind = "validation row" if fit.task.settings.time else "out-of-fold row"
-    return f"{count(amount, kind)} (slightly optimistic: there are no test rows)"
+    return f"{count(amount, 'validation row')} (slightly optimistic: there are no test rows)"

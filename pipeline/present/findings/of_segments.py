@@ -14,7 +14,7 @@ from pipeline.evaluation.segments import (
     worst_segments,
 )
 from pipeline.present.result import Listing, Result
-from pipeline.present.text import count, number, show
+from pipeline.present.text import count, number, percent, sentence, show
 from pipeline.tables.names import quoted
 from pipeline.tables.split import sample
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 MOST_TOLD = 3
 MOST_TEST_ROWS = 20_000
+NONE_FOUND = "The rows were grouped by each input in turn, and no group stands out from the rest."
 
 
 def worst_of_fit(fit: "Fit") -> Result:
@@ -43,15 +44,17 @@ def worst(frame: pd.DataFrame, columns: list[str], outcomes: Outcomes) -> Result
     more = f"; and {len(found) - MOST_TOLD:,} more" if len(found) > MOST_TOLD else ""
     entries = [{"column": each.column, **_row(each), "fault": fault} for each, fault in found]
     return Result(
-        facts={"Worst": said + more} if found else {}, details={"worst_segments": entries}
+        facts={"Weak spots": said + more} if found else {},
+        sections={"Weak spots": [sentence(_in_words(*each)) for each in found] or [NONE_FOUND]},
+        details={"worst_segments": entries},
     )
 
 
 def by_column(cells: pd.Series, outcomes: Outcomes) -> Result:
     rows = [_row(each) for each in segments_of(cells, outcomes)]
     shown = [
-        {"": row["segment"], "rows": row["rows"], "RMSE": row["rmse"], "MAE": row["mae"]}
-        | {"mean residual": row["mean_residual"], "coverage": round(row["coverage"], 3)}
+        {"": row["segment"], "rows": row["rows"], "MAE": row["mae"], "RMSE": row["rmse"]}
+        | {"mean residual": row["mean_residual"], "inside the interval": percent(row["coverage"])}
         for row in rows
     ]
     return Result(
@@ -89,9 +92,9 @@ def _value(value: object) -> str:
 def _in_words(segment: Segment, fault: Fault) -> str:
     side = "low" if segment.mean_residual > 0 else "high"
     told = {
-        "bias": f"predictions are {number(abs(segment.mean_residual), 3)} too {side}",
-        "coverage": f"intervals cover {segment.coverage:.0%}",
-        "error": f"the RMSE is {number(segment.rmse, 3)}",
+        "bias": f"predictions are {number(abs(segment.mean_residual), 3)} too {side} on average",
+        "coverage": f"only {segment.coverage:.0%} of the values are inside their interval",
+        "error": f"errors are larger, with an RMSE of {number(segment.rmse)}",
     }[fault]
     return (
         f"where {quoted(segment.column)} is {_name(segment)}, {told} ({count(segment.rows, 'row')})"

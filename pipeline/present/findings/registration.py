@@ -5,13 +5,13 @@ from pipeline.present.result import Result
 from pipeline.present.text import listing, number
 from pipeline.tracking.registry import CHAMPION
 
-JUDGES = {"table": "rows", "trusted": "trusted rows", "truth": "rows of the truth"}
+JUDGES = {"table": "rows", "trusted": "trusted rows", "truth": "rows with true values"}
 STANDINGS = {
-    "better": "it is clearly better than the champion",
-    "newer": "it knows newer rows than the champion, and is not clearly worse",
-    "level": "it is not clearly better than the champion",
-    "worse": "it is worse than the champion",
-    "harms_most_rows": "it gains on a few rows, but is worse than the champion on most",
+    "better": "it is clearly better than the previous one",
+    "newer": "it was trained on newer rows than the previous one, and is not clearly worse",
+    "level": "the new version is not clearly better",
+    "worse": "the new version is worse",
+    "harms_most_rows": "the new version is better on a few rows, but worse on most",
 }
 SUPPLY = "`pipeline register MODEL --name NAME --data FILE`"
 
@@ -19,11 +19,11 @@ SUPPLY = "`pipeline register MODEL --name NAME --data FILE`"
 def describe_registration(registration: Registration, leads: bool = False) -> Result:
     decision, alias = registration.decision, registration.alias
     uri = f"models:/{registration.name}/{registration.version}"
-    standing = f"is added, and the champion stays at version {registration.champion_version}"
+    standing = f"is registered, but version {registration.champion_version} stays the champion"
     if decision.promoted:
         standing = "is the champion"
     elif registration.champion_version is None:
-        standing = "is added, but is not made the champion"
+        standing = "is registered, but is not made the champion"
     also = f' It has the alias "{alias}".' if alias not in (None, CHAMPION) else ""
     said = f"{uri} {standing}: {reason(decision)}{also}"
     return Result(
@@ -67,7 +67,7 @@ def reason(decision: Decision) -> str:
     new, old = decision.differing or (None, None)
     match decision.ground:
         case "first":
-            return "there was none before."
+            return "no earlier version had that alias."
         case "by_hand":
             return "it was set by hand, with --alias."
         case "other_target":
@@ -82,8 +82,8 @@ def reason(decision: Decision) -> str:
             )
         case "other_split":
             return (
-                f"the champion was split {old} and this model {new}, so no rows of the table are "
-                f"fair to both. Split alike, or supply new rows with {SUPPLY}."
+                f"the champion was split {old} and this model {new}, so no rows of the table can "
+                f"compare them fairly. Split both the same way, or give new rows with {SUPPLY}."
             )
         case "unreadable":
             return f"the two cannot be scored on the same rows: {decision.error}"
@@ -91,7 +91,7 @@ def reason(decision: Decision) -> str:
             return _too_few(decision)
         case "worse_than_mean":
             return (
-                "it predicts clearly worse than the mean of the labels does. Check the inputs and "
+                "it is clearly worse than always predicting the mean. Check the inputs and "
                 "the settings, or overrule this with `pipeline register … --alias champion`."
             )
         case _:
@@ -99,21 +99,27 @@ def reason(decision: Decision) -> str:
 
 
 def _too_few(decision: Decision) -> str:
-    need = f"comparing needs at least {FEWEST_ROWS} {JUDGES[decision.judges]} that neither model"
-    need, how = f"{need} has seen", SUPPLY
-    if decision.judges == "trusted":
-        need = f"a correction on trusted rows overrules the table's labels, so {need}"
-        how = f"{SUPPLY}, or retrain with --reference FILE"
-    return f"{need}, and has {decision.rows}. Supply them with {how}."
+    said = (
+        f"comparing them takes at least {FEWEST_ROWS} {JUDGES[decision.judges]} that neither has "
+        f"seen, and there are {decision.rows}."
+    )
+    if decision.judges != "trusted":
+        return f"{said} Give new rows with {SUPPLY}."
+    return (
+        f"{said} The table's own labels cannot judge a model that was corrected for their bias. "
+        f"Give trusted rows with {SUPPLY}, or `pipeline run … --reference FILE`."
+    )
 
 
 def _comparison(decision: Decision) -> str:
     if (found := decision.comparison) is None:
-        return ", though too few rows could compare them"
+        return ", though there were too few rows to compare them"
     own, other = (number(getattr(each, found.metric)) for each in (found.own, found.rival))
     said = (
         f" ({found.metric.upper()} {own} against {other}, on {decision.rows:,} "
         f"{JUDGES[decision.judges]} that neither has seen)"
     )
     lost = listing([f'"{name}"' for name in decision.lost])
-    return said + (f". The champion got gaps for {lost}, which it cannot read here" if lost else "")
+    if lost:
+        said += f". The champion cannot read {lost} in this table, so it took them as missing"
+    return said

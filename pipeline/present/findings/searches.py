@@ -15,14 +15,15 @@ def search(tuned: Tuned | None) -> Result:
     best = ", ".join(f"{name} {show(value)}" for name, value in values.items())
     history = f" ({tuned.reused:,} reused, {total - tuned.reused:,} new)" if tuned.reused else ""
     if total == tuned.reused:
-        history = " (a finished study, reused)"
+        history = " (all reused from an earlier run)"
+    trials = count(total, "trial") + history
     return Result(
         study=tuned.study,
         params={"study": tuned.study, "trials": total}
         | {f"best_{name}": value for name, value in values.items()},
         tags={"optuna.best_trial": tuned.best.number},
         details={"trials": {"finished": total, "reused": tuned.reused}},
-        facts={"Search": f"{count(total, 'trial')} in {tuned.study}{history}; best {best}"},
+        facts={"Search": f"the best of {trials} has {best} (Optuna study {tuned.study})"},
         notes=[AT_EDGE] if tuned.at_edge else [],
     )
 
@@ -30,9 +31,10 @@ def search(tuned: Tuned | None) -> Result:
 def best_trial(tuned: Tuned | None) -> Result:
     """The headline of `tune`, which has no model to score."""
     if tuned is None:
-        return Result(verdict="Nothing is left to search: every value was given.")
+        return Result(verdict="No search was run: you gave every value that it would choose.")
     score = tuned.best.score
     return Result(
-        verdict=f"The best trial has a {OBJECTIVES[tuned.objective]} of {number(score)}.",
+        verdict=f"The best settings found give a {OBJECTIVES[tuned.objective]} of {number(score)}. "
+        "No model is kept yet: `pipeline train` makes one with them.",
         metrics={tuned.objective: score},
     )
