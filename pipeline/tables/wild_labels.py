@@ -1,6 +1,7 @@
 """Finds labels that are mistakes, such as a code for "unknown" or a slipped decimal point.
 
-A label is wild if the tail of the others gives no reason to expect it, and its inputs give none.
+A label is wild if it lies well outside the others, its inputs give no reason for that, and the
+others' own errors have no tail that reaches so far.
 """
 
 import re
@@ -17,9 +18,11 @@ _CODE = re.compile(r"-?(9{3,}[089]?|8{4,})(\.9+)?|-?99")
 TAIL_ROWS = 50  # whose spacing shows how long the tail is
 FEWEST_TAIL_ROWS = 5
 MOST_WILD = 20
-FALSE_ALARMS = 1e-3  # share of tables with a tail of Pareto's kind, however heavy
-FAR = 3  # times as far from the median as any other label
-FAR_INPUT = 1.5
+SURE, LIKELY = 1e-3, 0.015  # chances, under a tail of Pareto's kind however heavy
+OUTSIDE = 1.5  # times as far from the median as any other value
+FAR = 2  # the same, for a wild label
+STEEPEST_POWER = 4  # of an input, by which it may explain a label
+MOST_CELLS, MOST_COLUMNS = 5_000_000, 300  # of a table to which a line is fitted
 
 
 def without_wild_labels(table: Table, choice: str | None) -> Table:
@@ -35,16 +38,75 @@ def wild_labels(table: Table) -> np.ndarray:
     """(row,) of bool."""
     labels = table.frame[table.target].to_numpy()
     wild = _far_codes(labels)
-    wild[~wild] = _beyond_the_tail(_distances(labels[~wild]))
+    distances = _distances(np.where(wild, np.median(labels), labels))
+    if (outside := _outside(distances)).any():
+        inputs, usual = _as_numbers(table), ~(wild | outside)
+        of_label = _tail_chances(distances, FAR)
+        of_error = _tail_chances(_errors(inputs, labels, usual, outside), OUTSIDE)
+        # Where errors grow with the label, a slipped point stands out only among the logarithms.
+        if labels[usual].min() >= 0 and (usual := usual & (labels > 0)).sum() > TAIL_ROWS:
+            logs = np.log(np.where(labels > 0, labels, 1))
+            errors = _errors(inputs, logs, usual, outside & (labels > 0))
+            of_error = np.minimum(of_error, _tail_chances(errors, OUTSIDE))
+        # One of the two tails must all but rule the label out, and neither may account for it.
+        wild |= (np.minimum(of_label, of_error) < SURE) & (np.maximum(of_label, of_error) < LIKELY)
     return wild & ~_explained(table, wild) if wild.any() else wild
 
 
+def _outside(distances: np.ndarray) -> np.ndarray:
+    """The few that a gap parts from the rest."""
+    top = _greatest(distances)[: _most_wild(len(distances)) + 1]
+    gaps = np.flatnonzero(top[:-1] > OUTSIDE * top[1:])
+    return distances >= (top[gaps[-1]] if len(gaps) else np.inf)
+
+
+def _most_wild(rows: int) -> int:
+    return min(max(3, rows // 100), MOST_WILD)
+
+
+def _greatest(distances: np.ndarray) -> np.ndarray:
+    top = np.sort(distances)[::-1][: min(MOST_WILD + TAIL_ROWS + 1, len(distances) // 2)]
+    return top[top > 0]
+
+
+def _as_numbers(table: Table) -> np.ndarray:
+    """(row, feature), scaled: each quantity and its rank, and each category's typical label."""
+    frame, features = table.frame, {}
+    ranks = frame[table.target].rank()
+    if frame.size <= MOST_CELLS and len(frame.columns) <= MOST_COLUMNS:
+        for name in frame.columns.drop(table.target):
+            if (cells := frame[name]).dtype.kind in "fM":
+                features[name, "rank"] = cells.rank()
+            else:  # without the row's own label
+                level = ranks.groupby(cells, observed=True)
+                cells = (level.transform("sum") - ranks) / (level.transform("size") - 1)
+            if cells.dtype.kind == "f":
+                features[name, "value"] = cells
+    numbers = pd.DataFrame(features, index=frame.index, dtype=float)
+    return ((numbers - numbers.mean()) / numbers.std()).fillna(0).clip(-4, 4).to_numpy()
+
+
+def _errors(
+    inputs: np.ndarray, labels: np.ndarray, usual: np.ndarray, outside: np.ndarray
+) -> np.ndarray:
+    """Distances from a ridge regression on the usual rows, each left out of its own fit."""
+    x = np.column_stack([inputs, np.ones(len(labels))])
+    centred = labels - np.median(labels[usual])
+    solver = np.linalg.solve(x[usual].T @ x[usual] + np.eye(x.shape[1]), x[usual].T)
+    errors = centred - x @ (solver @ centred[usual])
+    errors[usual] /= 1 - np.einsum("rf,fr->r", x[usual], solver)
+    return np.where(usual | outside, np.abs(errors) + _resolution(labels[usual]), 0)
+
+
 def _distances(labels: np.ndarray) -> np.ndarray:
-    """From the median, plus the labels' resolution: among counts of 0 and 1, a 3 is not far."""
-    ordered = np.sort(labels)
-    steps = np.diff(ordered)
-    distances = np.abs(labels - ordered[len(ordered) // 2])
-    return np.where(distances > 0, distances + steps[steps > 0].min(initial=distances.max()), 0)
+    distances = np.abs(labels - np.median(labels))
+    return np.where(distances > 0, distances + _resolution(labels), 0)
+
+
+def _resolution(labels: np.ndarray) -> float:
+    """Added to every distance, since among counts of 0 and 1, a 3 is not far."""
+    steps = np.diff(np.sort(labels))
+    return float(steps[steps > 0].min(initial=steps.max(initial=0)))
 
 
 def _far_codes(labels: np.ndarray) -> np.ndarray:
@@ -60,41 +122,48 @@ def _is_code(value: float) -> bool:
     return bool(_CODE.fullmatch(f"{value:.15g}"))
 
 
-def _beyond_the_tail(distances: np.ndarray) -> np.ndarray:
-    """The few greatest distances, where a gap too wide for the tail parts them from the rest.
+def _tail_chances(distances: np.ndarray, ratio: float) -> np.ndarray:
+    """(row,): the chance of the gap that parts its distance from the lesser ones. Mostly 1.
 
     With the distances d descending, the spacings i · log(d[i] / d[i + 1]) of a Pareto tail are
     exponential and independent. One exceeds t times the mean of k others with probability
     (1 + t / k)^-k. In a lighter tail the first spacings are narrower still.
     """
-    most = min(max(3, len(distances) // 100), MOST_WILD)
-    top = np.sort(distances)[::-1][: min(most + TAIL_ROWS + 1, len(distances) // 2)]
-    top = top[top > 0]
+    most, top = _most_wild(len(distances)), _greatest(distances)
     gaps = np.log(top[:-1] / top[1:])
     spacings = gaps * np.arange(1, len(top))
-    for count in range(min(most, len(gaps) - FEWEST_TAIL_ROWS), 0, -1):
+    chances = np.ones(len(distances))
+    for count in np.flatnonzero(gaps[:-FEWEST_TAIL_ROWS][:most] > np.log(ratio)) + 1:
         tail = spacings[count : count + TAIL_ROWS]
-        limit = tail.sum() * ((FALSE_ALARMS / count**2) ** (-1 / len(tail)) - 1)
-        if spacings[count - 1] > limit and gaps[count - 1] > np.log(FAR):
-            return distances >= top[count - 1]
-    return np.zeros(len(distances), dtype=bool)
+        # count² shares the chance out among the counts that are tried.
+        chance = count**2 * (tail.sum() / (tail.sum() + spacings[count - 1])) ** len(tail)
+        beyond = distances >= top[count - 1]
+        chances[beyond] = np.minimum(chances[beyond], chance)
+    return chances
 
 
 def _explained(table: Table, far: np.ndarray) -> np.ndarray:
     """Rows with an input that is far out too, or with a category that only far labels share."""
     explained = np.zeros(far.sum(), dtype=bool)
+    needed = (_times_as_far(table.frame[table.target], far) ** (1 / STEEPEST_POWER)).clip(OUTSIDE)
     for name in table.frame.columns.drop(table.target):
-        own, rest = table.frame[name][far], table.frame[name][~far].dropna()
+        cells = table.frame[name]
+        own = cells[far]
         if own.dtype.kind == "f":
-            middle = rest.median()
-            beyond = (own - middle).abs() > FAR_INPUT * (rest - middle).abs().max()
+            beyond = _times_as_far(cells, far) > needed
             beyond[beyond] = ~own[beyond].map(_is_code).to_numpy(bool)
             explained |= beyond.to_numpy()
-        elif pd.api.types.is_string_dtype(own.astype(object)):
-            explained |= (own.duplicated(keep=False) & ~own.isin(rest)).to_numpy()
+        elif own.dtype.kind == "O":
+            explained |= (own.duplicated(keep=False) & ~own.isin(cells[~far])).to_numpy()
     found = np.zeros(len(far), dtype=bool)
     found[far] = explained
     return found
+
+
+def _times_as_far(cells: pd.Series, far: np.ndarray) -> pd.Series:
+    """From the median, in those rows, as in any other."""
+    distances = (cells - cells[~far].median()).abs()
+    return distances[far] / distances[~far].max()
 
 
 def _refusal(table: Table, wild: np.ndarray) -> str:
