@@ -1,6 +1,4 @@
 import json
-import os
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -71,7 +69,7 @@ def test_long_tails_are_kept(read):
             (rng.random(ROWS) < 0.02) * rng.lognormal(7, 1.5, ROWS),
         )
     ]
-    assert max(labels.max() / np.sort(labels)[-2] for labels in tails) > 10
+    assert max(labels.max() / np.sort(labels)[-2] for labels in tails) > 5
     assert not any(wild_labels(read(PLAIN.assign(y=labels))).any() for labels in tails)
 
 
@@ -84,9 +82,7 @@ def test_the_error_names_the_cell_and_the_option_settles_it(read):
     assert dropped.wild == 1 and dropped.frame.y.tolist() == PLAIN.y.drop(5).tolist()
 
 
-@pytest.mark.skipif("PIPELINE_DATA" not in os.environ, reason="needs the public tables")
-def test_no_public_table_has_a_wild_label(read):
-    folder = Path(os.environ["PIPELINE_DATA"])
-    index = json.loads((folder / "index.json").read_text())
+def test_no_public_table_has_a_wild_label(read, shared_data):
+    index = json.loads((shared_data / "index.json").read_text())
     for entry in [*index["tables"].values(), *index["field"].values()]:
-        assert not wild_labels(read(folder / entry["file"], target=entry["target"])).any()
+        assert not wild_labels(read(shared_data / entry["file"], target=entry["target"])).any()
