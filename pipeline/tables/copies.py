@@ -6,6 +6,7 @@ So each kind of likeness is judged over the whole table: it marks copies if far 
 than just miss it.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
@@ -15,7 +16,7 @@ import pandas as pd
 
 from pipeline.tables.identity import distinct, hash_rows, occurrences, scramble, set_sizes
 from pipeline.tables.jitter import jitter_key
-from pipeline.tables.keys import blocks_of, exceeds_chance, hasher, spread
+from pipeline.tables.keys import blocks_of, equal_shares, exceeds_chance, hasher, spread
 
 TIMES_CHANCE = 4
 LARGEST_SHARE = 0.05  # of the table; more equal rows than this are a setting, not a record
@@ -41,10 +42,13 @@ def find_copies(frame: pd.DataFrame, inputs: list[str], target: str, hashes: np.
         is_setting = sizes > max(LARGEST_SHARE * len(hashes), 3)
         firsts = np.flatnonzero((numbers == 0) & ~is_setting)
     different = frame[[*inputs, target]].iloc[firsts] if has_repeats else frame
-    keys = list(_keys_of_near_copies(different, inputs, target)) if inputs and len(firsts) else []
+    equal, keys = equal_shares(different, inputs), []
+    if inputs and len(firsts):
+        keys = list(_keys_of_near_copies(different, inputs, target, equal))
 
     if has_repeats:
-        chance = _chance_pairs(hashes - hash_rows(frame, [target]), frame[target].to_numpy())
+        settings, labels = hashes - hash_rows(frame, [target]), frame[target].to_numpy()
+        chance = _chance_pairs(settings, labels, math.prod(equal.values()))
         if keys or _pairs(set_sizes(hashes[~is_setting])) > TIMES_CHANCE * chance:
             numbers = np.where(is_setting, numbers, 0)
         elif (times := np.gcd.reduce(sizes)) <= LARGEST_SHARE * len(hashes):
@@ -58,7 +62,7 @@ def find_copies(frame: pd.DataFrame, inputs: list[str], target: str, hashes: np.
 
 
 def _keys_of_near_copies(
-    frame: pd.DataFrame, inputs: list[str], target: str
+    frame: pd.DataFrame, inputs: list[str], target: str, equal: dict[str, float]
 ) -> Iterator[np.ndarray]:
     """Each is (row,), and equal for near-copies of one kind. No two of the rows are equal."""
     hash_of, blocks = hasher(frame), blocks_of(inputs, len(frame))
@@ -67,8 +71,11 @@ def _keys_of_near_copies(
     if _are_few_twins(label_hashes, MOST_TWINS) and _repeat_fine_labels(labels):
         yield label_hashes
     for key in combinations(blocks, len(blocks) - 1):
-        if key and _repeat_labels(settings := hash_of(key), labels, label_hashes):
-            yield settings + label_hashes
+        if key and _are_few_twins(both := hash_of(key) + label_hashes, MOST_TWINS):
+            alike = math.prod(equal[name] for block in key for name in block.names)
+            chance = _chance_pairs(hash_of(key), labels, alike, unseen_pairs=1)
+            if exceeds_chance(_pairs(set_sizes(both)), TIMES_CHANCE * chance):
+                yield both
 
     settings = hash_of(blocks)
     if _are_few_twins(settings, MOST_RELABELLINGS) and _are_fine(frame[inputs], settings):
@@ -90,20 +97,13 @@ def _repeat_fine_labels(labels: np.ndarray) -> bool:
     return exceeds_chance(len(repeated), TIMES_CHANCE * expected)
 
 
-def _repeat_labels(settings: np.ndarray, labels: np.ndarray, label_hashes: np.ndarray) -> bool:
-    """Whether rows with the same setting have the same label far more often than by chance."""
-    both = settings + label_hashes
-    return _are_few_twins(both, MOST_TWINS) and exceeds_chance(
-        _pairs(set_sizes(both)), TIMES_CHANCE * _chance_pairs(settings, labels, unseen_pairs=1)
-    )
-
-
-def _chance_pairs(settings: np.ndarray, labels: np.ndarray, unseen_pairs: int = 0) -> float:
+def _chance_pairs(
+    settings: np.ndarray, labels: np.ndarray, alike: float, unseen_pairs: int = 0
+) -> float:
     """How many pairs of rows with the same setting have the same label by chance.
 
-    The greater of two estimates. One goes by the pairs whose labels are one step apart, which
-    holds however well the setting predicts the label. The other goes by those whose labels differ
-    at all, which holds however the labels heap up on zero or on round numbers.
+    `alike` is the chance that two settings are equal, if their columns are independent. The result
+    is the greatest of three estimates, each of which holds where the others fail.
     """
     values, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
     if len(values) < 2:
@@ -114,9 +114,17 @@ def _chance_pairs(settings: np.ndarray, labels: np.ndarray, unseen_pairs: int = 
     ordered, above = np.sort(cells), np.sort(cells[is_step[codes]]) + np.uint64(1)
     near = (np.searchsorted(ordered, above, "right") - np.searchsorted(ordered, above)).sum()
 
-    differing = _pairs(set_sizes(settings)) - _pairs(set_sizes(cells)) + unseen_pairs
-    equal = _pairs(counts) / (len(labels) * (len(labels) - 1) / 2)
-    return max(near / 2, differing * equal / (1 - equal))
+    pairs = len(labels) * (len(labels) - 1) / 2
+    differing = _pairs(set_sizes(settings)) - _pairs(set_sizes(cells))
+    equal = _pairs(counts) / pairs
+    return max(
+        # From the pairs whose labels are one step apart: however well the setting predicts them.
+        near / 2,
+        # From those whose labels differ at all: however the labels heap up on zero or round values.
+        (differing + unseen_pairs) * equal / (1 - equal),
+        # From settings that recur by chance and never differ: coarse labels with no noise.
+        (alike * pairs - differing) * (1 - len(values) / len(distinct(cells))),
+    )
 
 
 def _are_fine(inputs: pd.DataFrame, settings: np.ndarray) -> bool:
@@ -137,11 +145,13 @@ def _rerounded(settings: np.ndarray, labels: np.ndarray) -> Iterator[np.ndarray]
     # A heap on one round label, such as zero, looks like the rounding of all the labels near it.
     rounded = np.where(place[1:] > place[:-1], ordered[1:], ordered[:-1])[linked]
     beside_the_heap = len(rounded) - set_sizes(rounded).max()
-    if exceeds_chance(beside_the_heap, TIMES_CHANCE * (close.sum() + 1) / 4):
-        key = np.empty(len(labels), dtype=np.int64)
-        key[order] = np.append(0, np.cumsum(~linked))
-        if _are_few_twins(key, MOST_RELABELLINGS):
-            yield key
+    if not exceeds_chance(beside_the_heap, TIMES_CHANCE * (close.sum() + 1) / 4):
+        return
+    key = np.empty(len(labels), dtype=np.int64)
+    key[order] = np.append(0, np.cumsum(~linked))
+    # Rounding moves a label by a quarter of the place on average; faint noise, by much less.
+    if (apart / coarser)[linked].mean() > 1 / 6 and _are_few_twins(key, MOST_RELABELLINGS):
+        yield key
 
 
 def _last_places(labels: np.ndarray) -> np.ndarray:

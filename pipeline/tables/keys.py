@@ -11,11 +11,12 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from pipeline.tables.identity import hash_rows
+from pipeline.tables.identity import hash_rows, set_sizes
 
 # A model cannot learn more rows than this by heart, so a larger table gets fewer keys.
 LARGE_TABLE = 100_000
 CLOSE = 0.1  # of their spread: labels that moved much less were respelt, not measured again
+ROWS_COMPARED = 5000
 BLOCKS, BLOCKS_OF_LARGE_TABLE = 6, 2
 
 
@@ -61,6 +62,14 @@ def spread(column: pd.Series) -> float:
         return 1.0
     low, lower, upper, high = np.nanquantile(quantity(column), [0, 0.1, 0.9, 1])
     return float(upper - lower or high - low or 1) * math.pi / 8
+
+
+def equal_shares(frame: pd.DataFrame, names: list[str]) -> dict[str, float]:
+    """For each column, the chance that two of its cells are equal."""
+    some = frame.iloc[:: 1 + len(frame) // ROWS_COMPARED]
+    sizes = {name: set_sizes(hash_rows(some, [name])) for name in names}
+    pairs = max(len(some) * (len(some) - 1), 1)
+    return {name: float(each @ (each - 1) / pairs) for name, each in sizes.items()}
 
 
 def exceeds_chance(observed: float, expected: float) -> bool:

@@ -12,7 +12,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from pipeline.tables.identity import among, distinct, hash_rows, set_sizes
+from pipeline.tables.identity import among, distinct, set_sizes
 from pipeline.tables.keys import (
     CLOSE,
     LARGE_TABLE,
@@ -20,6 +20,7 @@ from pipeline.tables.keys import (
     Hasher,
     Key,
     blocks_of,
+    equal_shares,
     exceeds_chance,
     hasher,
     spread,
@@ -30,7 +31,6 @@ TIMES_CHANCE = 2  # since the new rows may have drifted to where the old ones ar
 GRID_CHANCE = 0.02  # over that of the exact inputs
 WIDTHS = tuple(2 / 2**step for step in range(8))  # of a grid's cells, in each column's spread
 OFFSETS = (1 / 8, 3 / 8, 5 / 8, 7 / 8)  # rows that one grid's lines part share a cell of another
-ROWS_COMPARED = 2000
 
 
 @dataclass(frozen=True)
@@ -45,15 +45,15 @@ def remember(
 ) -> tuple[Likeness, ...]:
     """Of the `rows`. `different` has one row of each set of copies in the whole frame."""
     hash_of, found = hasher(frame), []
-    some = frame.iloc[different[:: 1 + len(different) // ROWS_COMPARED]]
-    equal = {name: _equal_share(hash_rows(some, [name])) for name in [*inputs, target]}
+    equal = equal_shares(frame, [*inputs, target])
     for key in _keys(frame, inputs, target, hash_of, different):
         hashes, names = _shortened(hash_of(key)), [name for block in key for name in block.names]
         twins = _twins(hashes[different])
         # Where no row has a twin, the chance is below one in their number; the columns say how far.
         unseen = 1.0
         if not any(block.widths for block in key):
-            unseen = min(1, 10 * len(different) ** 2 * math.prod(equal[name] for name in names))
+            alike = math.prod(equal[name] + 1 / len(different) for name in names)
+            unseen = min(1, 10 * len(different) ** 2 * alike)
         chance = (twins + 4 * math.sqrt(twins) + unseen) / len(different) + len(rows) / 2**32
         # The hashes of one column alone could be read, by trying every value.
         if chance <= MOST_CHANCE and len(names) > 1:
@@ -116,8 +116,3 @@ def _twins(hashes: np.ndarray) -> int:
     """How many rows share their hash with another."""
     sizes = set_sizes(hashes)
     return int(sizes[sizes > 1].sum())
-
-
-def _equal_share(hashes: np.ndarray) -> float:
-    """Of the pairs of rows, each with itself included."""
-    return float(((set_sizes(hashes) / len(hashes)) ** 2).sum())

@@ -71,6 +71,11 @@ def test_copies_stay_on_one_side_of_every_split(split, copied, decimals):
     assert len(set(made.units)) > 0.97 * ROWS
 
 
+def test_days_that_were_exported_twice_are_copies(split):
+    days = coarse(ROWS, [1]).assign(x0=pd.date_range("2024-01-01", periods=ROWS))
+    assert split(pd.concat([days, days[-60:]])).copies == 60
+
+
 def test_a_fine_label_marks_copies_whatever_their_inputs(split):
     frame = pd.concat([jittered(fine(decimals=6), INPUTS, seed, size=0.5) for seed in range(2)])
     assert split(frame).copies == ROWS
@@ -90,6 +95,8 @@ REPLICATES = {
     "five doses": coarse(300, [5], noise=1, decimals=1),
     "little noise": coarse(300, [5], noise=0.02, decimals=2),
     "no noise": coarse(300, [4], noise=0),
+    "no noise, and idle inputs": coarse(600, [9, 9, 9]).assign(y=lambda t: 2 * t.x0),
+    "faint noise on round labels": coarse(1200, [9, 9, 9], noise=0.05, decimals=1),
     "chance repeats": coarse(600, [8, 8, 8]),
     "mostly zeros": coarse(900, [6, 6, 6], decimals=2).assign(y=lambda t: t.y * (NOISE[:900] > 1)),
     "a design run thrice": pd.concat([DESIGN] * 3).assign(
