@@ -23,8 +23,8 @@ def test_the_gate_and_evaluate_know_rows_whose_labels_were_converted(cli, client
     converted = frame.assign(price=frame.price * 1.2)
     scored = cli("evaluate", old.model_uri, save(converted), "--json").json
     assert scored["rows"]["seen"] == pytest.approx(old.rows["train"], abs=3)
-    new = pipeline.run(converted, "price", name="m", **QUICK)
-    assert new.details["gate"]["rows"] < new.rows["test"] * 0.6
+    new = pipeline.run(converted[:300], "price", name="m", test_fraction=0.5, **QUICK)
+    assert new.details["gate"]["rows"] <= old.rows["test"] < new.rows["test"]
 
 
 def test_a_format_1_handoff_keeps_its_split_of_a_table_with_an_unused_column(cli, client):
