@@ -44,7 +44,9 @@ def fit(task: Task, observer: Observer = Observer(), study: Study | None = None)
     shipped = Shipped(prepared, trained, scored.model, corrected.estimate)
     if task.through_last_row:
         shipped = refit(task, task.through_last_row, values, scored, observer)
-    trusted = task.reference and correct_on_reference(shipped.model, task.reference.table, settings)
+    trusted = None
+    if task.reference:
+        trusted = correct_on_reference(shipped.model, task.reference.table, settings)
     return Fit(task, tuned, trained, scored, shipped, trusted)
 
 

@@ -38,7 +38,7 @@ GENERATED = {
     "friedman": (Generator(function="friedman"), 0.3, 0.3),
     "sine": (Generator(function="sine", features=3, intercept=10), 1.0, 0.0),
 }
-SHARED = ("concrete", "abalone", "california_housing")
+SHARED = ("concrete", "california_housing")
 MOST_TRAINED, MOST_KEPT = 3000, 1000
 SETTINGS = Settings(target="y", test_fraction=0)
 

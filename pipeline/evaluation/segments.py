@@ -84,14 +84,17 @@ def segments_of(cells: pd.Series, outcomes: Outcomes) -> list[Segment]:
             "coverage": of_coverage * (coverage < min(NOTABLE_COVERAGE, usual)),
             "error": means(rank) * np.sqrt(12 * rows) * (squared > NOTABLE_ERROR**2 * elsewhere),
         }
-    scores = np.column_stack([np.sqrt(squared), means(np.abs(errors)), bias, coverage]).tolist()
+    rmse, mae = np.sqrt(squared), means(np.abs(errors))
     return [
         Segment(
-            str(cells.name),
-            ends[at],
-            int(counts[at]),
-            *scores[at],
-            {fault: float(each[at]) for fault, each in evidence.items() if each[at] > 0},
+            column=str(cells.name),
+            ends=ends[at],
+            rows=int(counts[at]),
+            rmse=float(rmse[at]),
+            mae=float(mae[at]),
+            mean_residual=float(bias[at]),
+            coverage=float(coverage[at]),
+            faults={fault: float(each[at]) for fault, each in evidence.items() if each[at] > 0},
         )
         for at in range(len(ends))
     ]
@@ -141,4 +144,4 @@ def _divide(cells: pd.Series) -> tuple[np.ndarray, list[tuple[object, object]]]:
 def _divergence(share: np.ndarray, expected: float) -> np.ndarray:
     """Kullback and Leibler's, between two shares."""
     pairs = (share, expected), (1 - share, 1 - expected)
-    return sum(own * np.log(np.maximum(own, 1e-12) / other) for own, other in pairs)
+    return np.sum([own * np.log(np.maximum(own, 1e-12) / other) for own, other in pairs], axis=0)

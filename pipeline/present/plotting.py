@@ -42,7 +42,7 @@ OBJECTIVES = {
 
 def plot_fit(fit: "Fit", label: str) -> Plots:
     prepared, scored = fit.task.prepared, fit.scored
-    trusted = fit.trusted and fit.trusted.estimate
+    trusted = fit.trusted.estimate if fit.trusted else None
     if trusted:
         predictions = plot_trusted(trusted, fit.truth)
     else:
@@ -57,7 +57,7 @@ def plot_fit(fit: "Fit", label: str) -> Plots:
         search=plot_search(fit.tuned),
         curves=[loss_curves(label, fit.trained.outcomes, fit.trained.validated)],
         predictions=predictions,
-        bias=trusted and plot_bias(trusted),
+        bias=plot_bias(trusted) if trusted else None,
         line_fit=(line_fit := _line_fit(fit)),
         dependence=[] if line_fit else fit.dependence(),
     )

@@ -49,7 +49,7 @@ def _by_level(bias: BiasPlot, target: str) -> Figure:
     zero = axes.axvline(0, label="no bias", **GUIDE)
     names = [legible(bias.levels[at] or "missing", f"level {at + 1}", 16) for at in shown]
     axes.set_yticks(range(len(shown)), names)
-    add_legend(figure, [*dots, bars, zero])
+    add_legend(figure, [*dots, bars, zero])  # type: ignore[list-item]
     return figure
 
 
