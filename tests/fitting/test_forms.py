@@ -16,7 +16,7 @@ from pipeline.present.findings.corrections import correction
 from pipeline.settings import Settings
 from pipeline.tables.reading.reader import read_for_model
 from pipeline.tables.weights import weighted_like
-from tests.samples import QUICK, fit
+from tests.samples import QUICK, fit, line
 
 LABS = {"north": 6.0, "south": 0.0, "east": 1.0, "cellar": -3.0}
 CATEGORY = {"kind": "category"}
@@ -176,6 +176,18 @@ def test_an_explanation_credits_the_column_of_the_correction(model, by):
     rows = by_lab(readings(40, 1)).assign(room=lambda frame: frame["lab"].str.upper() + " room")
     effects = Explainer(corrected(model, rows, by=by).model).predict(rows[:4])[f"effect_{by}"]
     assert list(effects) == pytest.approx([1 - each for each in LABS.values()], abs=0.3)
+
+
+def test_a_level_of_a_coded_input_is_corrected_but_a_name_seen_once_is_not_stored():
+    def rated(rows, seed):
+        return line(rows, seed).assign(rater=[f"r{n % 40}" for n in range(rows)])
+
+    trusted = rated(121, 1)
+    trusted["y"] += 3 * (trusted["rater"] == "r7")
+    trusted.loc[120, "rater"] = "a stranger"
+    new = corrected(fit(rated(800, 0), **QUICK, target="y").model, trusted).model
+    assert score(trusted["y"], new.predict(trusted)).rmse < 0.15
+    assert "r7" in str(new.plan) and "stranger" not in str(new.plan)
 
 
 def test_weights_count_in_the_correction(model):
