@@ -18,10 +18,10 @@ from pipeline.present.findings.corrections import correction, on_trusted_rows
 from pipeline.present.next_commands import open_ui, predict_with
 from pipeline.present.plotting import plot_bias, plot_trusted
 from pipeline.present.result import Result
-from pipeline.present.text import count
 from pipeline.settings import Settings
 from pipeline.tables.generator import truth_of
 from pipeline.tables.unseen import unseen_rows
+from pipeline.text import count
 from pipeline.tracking.registry import check_name
 from pipeline.tracking.store import open_store
 

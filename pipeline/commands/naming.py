@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from pipeline.present.text import shorten
 from pipeline.settings import COLUMNS, CORRECTION, MODEL, REPEATS, SEARCH, TRAINING, Settings, rules
 from pipeline.task import Task
+from pipeline.text import shorten
 from pipeline.tracking.runs import as_text
 
 TELLING = (REPEATS, MODEL, TRAINING, COLUMNS, CORRECTION, SEARCH)  # sections, in the name's order

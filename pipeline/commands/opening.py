@@ -19,7 +19,6 @@ from pipeline.fitting.training import untrained_model
 from pipeline.models import kind_of
 from pipeline.present.findings.data import describe_task
 from pipeline.present.result import Result
-from pipeline.present.text import count
 from pipeline.request import Request, check
 from pipeline.search.machines import check_machine
 from pipeline.settings import COLUMNS, READING, Generator, Settings, rules
@@ -30,6 +29,7 @@ from pipeline.tables.reading.sources import STANDARD_INPUT
 from pipeline.tables.table import Table
 from pipeline.tables.unseen import UnseenRows, unseen_rows
 from pipeline.task import Handoff, Task
+from pipeline.text import count
 from pipeline.tracking.datasets import describe_dataset
 from pipeline.tracking.export import check_exportable
 from pipeline.tracking.registry import check_name

@@ -17,11 +17,11 @@ from pipeline.commands.context import Context
 from pipeline.errors import PipelineError
 from pipeline.evaluation.effects import Explainer
 from pipeline.present.result import Result
-from pipeline.present.text import count
 from pipeline.serving.model import Model
 from pipeline.serving.runtimes import StoredNetwork
 from pipeline.settings import Settings
 from pipeline.tables.prediction_files import write_predictions
+from pipeline.text import count
 from pipeline.tracking.failures import StoreError
 from pipeline.tracking.location import Location, locate_model
 from pipeline.tracking.package import load_model

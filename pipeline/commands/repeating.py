@@ -14,10 +14,10 @@ from pipeline.commands.provenance import FORMAT, REQUEST, environment, inputs_of
 from pipeline.errors import PipelineError, require_format
 from pipeline.present.findings.ranking import HEADLINE
 from pipeline.present.result import Result
-from pipeline.present.text import listing, number
 from pipeline.request import Request
 from pipeline.settings import MACHINE, RECORD, Generator, Settings, option, parse, rules
 from pipeline.task import Task
+from pipeline.text import listing, number
 from pipeline.tracking.runs import RunRecord, download, get_run
 from pipeline.tracking.store import Store
 

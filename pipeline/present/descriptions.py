@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from pipeline.present.result import Listing, Result
-from pipeline.present.text import shorten, show
 from pipeline.serving.encoding import Column
+from pipeline.text import shorten, show
 from pipeline.tracking.example import made_up_row
 
 LONGEST = 5000  # characters, which is what a version's description may have

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from pipeline.present.figures.plots import TrialRow
-from pipeline.present.text import heading, number, show
+from pipeline.text import heading, number, show
 
 
 def render(template: str, values: dict[str, Any]) -> str:

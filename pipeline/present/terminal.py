@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from pipeline.present.result import Listing, Result
-from pipeline.present.text import shorten, show, width
+from pipeline.text import shorten, show, width
 
 MOST_TABLE_ROWS = 60
 CONTROLS = dict.fromkeys([*range(32), *range(127, 160)], " ")  # a name must not steer a terminal

@@ -17,8 +17,8 @@ from pipeline.present.figures.plots import Plots
 from pipeline.present.findings.of_fit import bias
 from pipeline.present.page import write_report
 from pipeline.present.result import Listing, Result, VariantRow
-from pipeline.present.text import number
 from pipeline.settings import Settings
+from pipeline.text import number
 from tests.samples import QUICK, fit, line, save
 
 HOSTILE = ["<script>alert(1)</script>", "$\\frac{ costs $", "房价", '{{ 7*7 }}" onload="x']

@@ -8,7 +8,7 @@ from pipeline.evaluation.dependence import Dependence
 from pipeline.present.figures.lettering import legible
 from pipeline.present.figures.style import BLUE, Style, new_plot
 from pipeline.present.figures.ticks import drawable, known
-from pipeline.present.text import show
+from pipeline.text import show
 
 HEIGHT = 3.0
 LETTERS_ACROSS = 52  # of level names that fit side by side

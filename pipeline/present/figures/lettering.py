@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.text import Text
 
-from pipeline.present.text import shorten
+from pipeline.text import shorten
 
 OWN_LETTERS = string.ascii_letters + string.digits + " (),.:−…"  # what a label adds to a name
 

@@ -21,7 +21,7 @@ from pipeline.present.figures.style import (
     number_axes,
 )
 from pipeline.present.figures.ticks import drawable, known
-from pipeline.present.text import number
+from pipeline.text import number
 
 FIT: Style = {"color": style.VERMILION, "linewidth": 2.4, "zorder": 2.2}
 # The wider line goes underneath, so that both show where they coincide.

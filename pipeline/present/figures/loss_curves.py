@@ -12,7 +12,7 @@ from pipeline.present.figures.lettering import legible
 from pipeline.present.figures.plots import Curve, Curves
 from pipeline.present.figures.style import Style, add_legend, new_plot
 from pipeline.present.figures.ticks import drawable, known, log_if_wide
-from pipeline.present.text import number
+from pipeline.text import number
 
 DASHES = ("-", "--", ":")
 LOOKS: list[Style] = [

@@ -7,7 +7,7 @@ from pipeline.present.figures.lettering import legible
 from pipeline.present.figures.plots import Predictions
 from pipeline.present.figures.style import BLUE, GUIDE, SKY, VERMILION, add_legend, cloud, new_plot
 from pipeline.present.figures.ticks import LARGEST, drawable, known
-from pipeline.present.text import number
+from pipeline.text import number
 
 MOST_INTERVALS = 60  # more would merge into a band
 BINS = 30

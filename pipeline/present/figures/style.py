@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from pipeline.present.figures.ticks import ShortNumbers
-from pipeline.present.text import width
+from pipeline.text import width
 
 Style = dict[str, Any]  # keyword arguments of Axes.plot
 

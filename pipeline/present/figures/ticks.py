@@ -5,7 +5,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, NullLocator, ScalarFormatter
 from numpy.typing import ArrayLike
 
-from pipeline.present.text import number
+from pipeline.text import number
 
 LARGEST = 1e150  # Matplotlib's own arithmetic overflows near the limit of a float
 LOG_RATIO = 20  # values further apart than this read better on a log axis

@@ -14,7 +14,7 @@ from pipeline.present.figures.lettering import legible
 from pipeline.present.figures.plots import SearchPlot, TrialRow
 from pipeline.present.figures.style import Style, add_legend, new_plot
 from pipeline.present.figures.ticks import drawable, known, log_if_wide
-from pipeline.present.text import number, show
+from pipeline.text import number, show
 
 OFF_SCALE = 10  # times the median score; one wild trial would flatten the rest
 MOST_TICKS, TICK_LETTERS = 6, 48  # names of choices along the axis, and the letters that they share

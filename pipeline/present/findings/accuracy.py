@@ -10,11 +10,11 @@ from pipeline.evaluation.scores import COVERAGE, Coverage, Score
 from pipeline.evaluation.truth import TruthScore
 from pipeline.present.findings.ranking import HEADLINE, SCORED_ROWS
 from pipeline.present.result import Result
-from pipeline.present.text import count, number, sentence
 from pipeline.serving.intervals import rows_needed
 from pipeline.serving.model import Model
 from pipeline.tables.identity import digest
 from pipeline.tables.names import quoted
+from pipeline.text import count, number, sentence
 
 if TYPE_CHECKING:
     from pipeline.evaluation.scoring import Scored

@@ -11,10 +11,10 @@ from pipeline.present.figures.plots import BiasPlot
 from pipeline.present.findings.accuracy import headline, typical_error
 from pipeline.present.plotting import plot_bias
 from pipeline.present.result import Result
-from pipeline.present.text import count, listing, number, sentence, shorten
 from pipeline.serving.model import Model
 from pipeline.tables.names import quoted
 from pipeline.tables.unseen import UnseenRows
+from pipeline.text import count, listing, number, sentence, shorten
 
 OF_GIVEN_ROWS = (
     "The correction takes these rows to be right, and the training labels to be biased or out of "

@@ -4,11 +4,11 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from pipeline.present.result import Result
-from pipeline.present.text import count, listing
 from pipeline.settings import option
 from pipeline.tables.identity import digest, hash_rows
 from pipeline.tables.table import Table
 from pipeline.tables.unseen import UnseenRows
+from pipeline.text import count, listing
 
 if TYPE_CHECKING:
     from pipeline.task import Task

@@ -14,7 +14,7 @@ from pipeline.present.findings.accuracy import (
 from pipeline.present.findings.corrections import form_in_words
 from pipeline.present.findings.of_segments import by_column, worst
 from pipeline.present.result import Result
-from pipeline.present.text import count, listing, number
+from pipeline.text import count, listing, number
 
 
 def describe_evaluation(found: Evaluation, by: str | None) -> Result:

@@ -13,8 +13,8 @@ from pipeline.present.findings.of_segments import worst_of_fit
 from pipeline.present.findings.searches import search
 from pipeline.present.plotting import loss_curves
 from pipeline.present.result import Result
-from pipeline.present.text import MOST_NAMED, count, number
 from pipeline.tables.names import quoted
+from pipeline.text import MOST_NAMED, count, number
 
 
 def describe_fit(fit: Fit) -> Result:

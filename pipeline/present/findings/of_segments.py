@@ -14,9 +14,9 @@ from pipeline.evaluation.segments import (
     worst_segments,
 )
 from pipeline.present.result import Listing, Result
-from pipeline.present.text import count, number, percent, sentence, show
 from pipeline.tables.names import quoted
 from pipeline.tables.split import sample
+from pipeline.text import count, number, percent, sentence, show
 
 if TYPE_CHECKING:
     from pipeline.fit import Fit

@@ -7,7 +7,7 @@ from typing import Any
 from pipeline.evaluation.repeats import Difference, Spread, spread_of
 from pipeline.present.findings.ranking import differing_keys
 from pipeline.present.result import Listing, Result, VariantRow
-from pipeline.present.text import count, listing, number
+from pipeline.text import count, listing, number
 
 SHOWN = ("val_rmse", "train_rmse", "test_rmse", "truth_rmse", "trusted_rmse")
 ROWS = {"val": "validation", "train": "training", "trusted": "trusted-row", "test": "test"}

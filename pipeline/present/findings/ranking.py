@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipeline.present.result import Listing, Result
-from pipeline.present.text import count
+from pipeline.text import count
 
 HEADLINE, SCORED_ROWS = "headline", "scored_rows"  # tags: the metric to rank by, and on which rows
 NOT_SETTINGS = ("study", "experiment", "name", "workdir", "config", "from", "storage")

@@ -2,7 +2,7 @@
 
 from pipeline.evaluation.gate import FEWEST_ROWS, Decision, Registration
 from pipeline.present.result import Result
-from pipeline.present.text import listing, number
+from pipeline.text import listing, number
 from pipeline.tracking.registry import CHAMPION
 
 JUDGES = {"table": "rows", "trusted": "trusted rows", "truth": "rows with true values"}

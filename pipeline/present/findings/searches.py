@@ -2,8 +2,8 @@
 
 from pipeline.present.plotting import OBJECTIVES
 from pipeline.present.result import Result
-from pipeline.present.text import count, number, show
 from pipeline.search.tuning import Tuned
+from pipeline.text import count, number, show
 
 AT_EDGE = "The best learning rate lies at the edge of your range. A wider one may do better."
 

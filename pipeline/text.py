@@ -1,4 +1,4 @@
-"""Numbers and names as a reader wants them, for the page and the figures alike."""
+"""Numbers and names as a reader wants them: in summaries, errors, pages and figures alike."""
 
 import math
 import re
