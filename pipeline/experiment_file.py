@@ -31,7 +31,7 @@ def read_experiment(path: Path) -> Request:
     except UnicodeDecodeError:
         raise PipelineError(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise PipelineError(f"{path} is not valid TOML: {error}. Mend that line.") from None
+        raise PipelineError(f"{path} is not valid TOML: {error}. Fix that line.") from None
     try:
         return _interpret(content, path)
     except PipelineError as error:
@@ -48,7 +48,9 @@ def _interpret(content: TomlTable, path: Path) -> Request:
         merged = _merged(shared, own)
         lists = {key: value for key, value in merged.items() if _lists_variants(key, value)}
         if single := sorted({"name", "experiment", "repeats"} & {*own, *lists}):
-            raise PipelineError(f'variants share their "{single[0]}". Give one, at the top.')
+            raise PipelineError(
+                f'all variants must share one "{single[0]}". Give it at the top of the file.'
+            )
         for values in itertools.product(*lists.values()):
             request = _request(merged | dict(zip(lists, values, strict=True)), path)
             request = replace(request, stem=name, shown=tuple(lists))
@@ -166,7 +168,7 @@ def _with_known_keys(
             continue
         if key in rules(Settings):
             raise PipelineError(
-                f'"{key}" cannot stand in that table. Move it above the first [table] line.'
+                f'"{key}" does not belong in that table. Move it above the first [table] line.'
             )
         raise PipelineError(f'there is no key "{key}". {suggest(key, parts + keys)}{hint}')
     return spelt

@@ -99,7 +99,9 @@ def check(request: Request) -> None:
     for name in needs[0]:
         users = [own[name] for v, own in zip(each, needs, strict=True) if _chooses(v, name)]
         if users and not any(met for met, _ in users):
-            raise PipelineError(f"{option(name)} needs {users[0][1]}. Add that, or leave it out.")
+            is_off = any(variant.given.get(name) is False for variant in each)
+            typed = option(f"no_{name}" if is_off else name)
+            raise PipelineError(f"{typed} needs {users[0][1]}. Add that, or leave out {typed}.")
 
 
 def _chooses(request: Request, name: str) -> bool:
@@ -122,7 +124,10 @@ def _needs(request: Request) -> dict[str, tuple[bool, str]]:
         "momentum": (sgd, "--optimizer sgd"),
         "dampening": momentum,
         "nesterov": momentum,
-        "initial_bias": ("initial_bias" in takes and settings.bias, "--model linear, with a bias"),
+        "initial_bias": (
+            "initial_bias" in takes and settings.bias,
+            "--model linear, without --no-bias",
+        ),
         "decay": (settings.schedule in ("step", "exponential"), "--schedule step or exponential"),
         "decay_every": (settings.schedule == "step", "--schedule step"),
         "huber_delta": (settings.loss == "huber", "--loss huber"),
@@ -139,10 +144,13 @@ def _kinds_taking(name: str) -> str:
 
 def _check_contradictions(settings: Settings) -> None:
     for contradiction, message in (
-        (settings.group and settings.time, "--group and --time are two kinds of split. Give one."),
+        (
+            settings.group and settings.time,
+            "--group and --time split the rows in different ways. Give one.",
+        ),
         (
             settings.nesterov and settings.dampening,
-            "--nesterov takes no --dampening. Leave one out.",
+            "--nesterov does not work with --dampening. Leave one out.",
         ),
         (
             settings.reference and settings.correction not in (None, "reference"),

@@ -142,7 +142,8 @@ class Settings:
     separator: str | None = setting(READING, str, None,
         "Character between cells, or 'tab' or 'space'. Default: detected.")
     decimal: str | None = setting(READING, str, None,
-        "Decimal mark, for numbers such as 1,234.", choices=("point", "comma"))
+        "Decimal mark, which settles what a number such as 1,234 means.",
+        choices=("point", "comma"))
     date_order: str | None = setting(READING, str, None,
         "Order of day and month, for dates such as 03/04/2024.", choices=("dmy", "mdy"))
     header: int | None = setting(READING, int, None,
@@ -161,24 +162,28 @@ class Settings:
     drop: tuple[str, ...] = setting(COLUMNS, str, (),
         "Column to leave out. Repeatable.", many=True)
     keep: tuple[str, ...] = setting(COLUMNS, str, (),
-        "Column to keep, whatever it looks like. Repeatable.", many=True)
+        "Column to use even if it looks useless, as a row number does. Repeatable.", many=True)
     categorical: tuple[str, ...] = setting(COLUMNS, str, (),
         "Column to read as categories, even if it holds numbers. Repeatable.", many=True)
     group: str | None = setting(COLUMNS, str, None,
-        "Column whose groups stay on one side of every split.")
+        "Column, such as a customer's ID, whose groups are never split between training and "
+        "testing. The score is then for new groups.")
     time: str | None = setting(COLUMNS, str, None,
-        "Column of dates or numbers: test on the latest rows.")
+        "Column of dates or numbers, for a forecast: the latest rows are the test rows.")
     weight: str | None = setting(COLUMNS, str, None,
         "Column of row weights: a row of weight 2 counts as two, in training and in scores.")
     split_on: str | None = setting(COLUMNS, str, None,
-        "Columns that decide a row's side; with all, --drop moves no row. Default: inputs.",
+        "Columns that decide which rows are test rows. With all, runs that differ in --drop are "
+        "tested on the same rows. Default: inputs.",
         choices=("inputs", "all"))
     test_fraction: float = setting(COLUMNS, float, 0.2,
         "Share of rows held back for the final score.", at_least=0, below=1)
     folds: int = setting(COLUMNS, int, 5,
-        "Members of the final ensemble; 1 is one network.", at_least=1, at_most=100)
+        "Networks that are averaged, each validated on its own share of the rows.",
+        at_least=1, at_most=100)
     validation_fraction: float = setting(COLUMNS, float, 0.2,
-        "Share of rows that validate under --folds 1 or --time; 0 trains one network on all.",
+        "Share of rows used for validation under --folds 1 or --time. With 0, one network trains "
+        "on all the rows.",
         at_least=0, below=1)
     seed: int = setting(COLUMNS, int, 0,
         "Seed of the split, the search and the weights.", at_least=0, at_most=2**32 - 1)
@@ -189,7 +194,7 @@ class Settings:
         "Keyword argument of your own network's factory, such as dropout=0.1. Repeatable.",
         many=True, is_keywords=True)
     scaler: str | None = setting(MODEL, str, None,
-        "Feature scaling. Default: robust with a soft clip for tabular, else standard.",
+        "How inputs are scaled. Default: standard, but for tabular robust, with outliers clipped.",
         choices=SCALERS)
     hidden: tuple[int, ...] | None = setting(MODEL, int, None,
         "Widths of the hidden layers, such as 64,64.", many=True, at_least=1, at_most=8192)
@@ -200,11 +205,13 @@ class Settings:
     initial_bias: float | None = setting(MODEL, float, None,
         "Starting bias of a linear model.")
     frequency_scale: float | None = setting(MODEL, float, None,
-        "Initial frequency scale of tabular's cosines. Default: searched.", above=0)
+        "How fine a detail tabular looks for in each number; low is smooth. Default: searched.",
+        above=0)
     scale_target: bool = setting(MODEL, bool, True,
         "Standardise the target for training.")
     target_transform: str = setting(MODEL, str, "none",
-        "Train on the target's logarithm; the model undoes it.", choices=("none", "log"))
+        "With log, train on the target's logarithm. Predictions are still in the target's units.",
+        choices=("none", "log"))
 
     optimizer: str | None = setting(TRAINING, str, None,
         "Update rule. Default: soap for tabular, else adam.", choices=OPTIMIZERS)
@@ -219,10 +226,11 @@ class Settings:
     weight_decay: float | None = setting(TRAINING, float, None,
         "Weight decay. Default: 0.01 under adamw, else 0.", at_least=0)
     schedule: str | None = setting(TRAINING, str, None,
-        "Course of the learning rate. Default: cosine for tabular, else constant.",
+        "How the learning rate changes. Default: cosine for tabular, else constant.",
         choices=("constant", "step", "exponential", "cosine"))
     decay: float | None = setting(TRAINING, float, None,
-        "Factor of the step schedule (0.1), or per epoch of the exponential (to 1% in all).",
+        "What the rate is multiplied by: at each drop of the step schedule (default 0.1), or each "
+        "epoch of the exponential one (by default, so that it ends at 1%).",
         above=0, at_most=1)
     decay_every: int | None = setting(TRAINING, int, None,
         "Epochs between drops of the step schedule. Default: a third of them.", at_least=1)
@@ -231,16 +239,17 @@ class Settings:
         "amounts with zeros. Your own is package.module:function.",
         choices=("mse", "mae", "huber", "poisson"), or_function=True)
     metric: str | None = setting(TRAINING, str, None,
-        "Error that the search, the ranking and the gate go by. Default: mae under --loss mae or "
-        "huber, else rmse.", choices=("rmse", "mae"))
+        "Error by which trials, variants and the champion are chosen. Default: mae for a model "
+        "whose loss is mae or huber, else rmse.", choices=("rmse", "mae"))
     huber_delta: float | None = setting(TRAINING, float, None,
-        "Error, in target units, past which huber is linear. Default: from the noise.", above=0)
+        "Error, in the target's units, beyond which the huber loss treats a row as an outlier. "
+        "Default: estimated from the noise.", above=0)
     reduction: str = setting(TRAINING, str, "mean",
-        "How a batch's losses combine.", choices=("mean", "sum"))
+        "Whether a batch's losses are averaged or summed.", choices=("mean", "sum"))
     epochs: int | None = setting(TRAINING, int, None,
         "Passes over the rows. Default: by table size.", at_least=1, at_most=1_000_000)
     batch_size: int | None = setting(TRAINING, int, None,
-        "Rows a step; 0 is all of them. Default: by table size.", at_least=0)
+        "Rows in each training step; 0 is all of them. Default: by table size.", at_least=0)
     shuffle: bool = setting(TRAINING, bool, True,
         "Shuffle the rows each epoch, or take them in order.")
     tolerance: float | None = setting(TRAINING, float, None,
@@ -252,30 +261,32 @@ class Settings:
         at_least=0, at_most=2**32 - 1)
 
     trials: int | None = setting(SEARCH, int, None,
-        "Finished trials in the study, in all. Default: by model and table size.",
+        "Trials to search, counting any that are reused. Default: by model and table size.",
         at_least=1, at_most=10_000)
     study: str | None = setting(SEARCH, str, None,
-        "Name of the Optuna study. Default: a digest of data and settings.")
+        "Name of the Optuna study. Default: made from the data and settings, so a rerun resumes.")
     storage: str = setting(SEARCH, str, "optuna.journal",
         "Optuna's journal file, or a SQLite or PostgreSQL URL.")
 
     repeats: int = setting(REPEATS, int, 1,
-        "Fit each variant on so many training seeds, to tell real differences from noise.",
+        "Fit each variant with this many seeds, to tell real differences from noise.",
         at_least=1, at_most=100)
 
     correction: str | None = setting(CORRECTION, str, None,
-        "Rows whose mean residual corrects the model. Default: out-of-fold.",
+        "Rows on which the model's bias is measured and corrected: validation rows (out-of-fold), "
+        "training rows, or the trusted rows of --reference. Default: out-of-fold.",
         choices=("out-of-fold", "train", "reference", "none"))
     reference: Path | None = setting(CORRECTION, Path, None,
-        "File of inputs and trusted targets; implies --correction reference.")
+        "File of rows whose labels you trust. They correct a bias in the table's labels.")
     form: str = setting(CORRECTION, str, "auto",
-        "Form of the correction on trusted rows; auto takes the simplest that they support.",
+        "How trusted rows correct the model: add an offset, multiply by a factor, or both (line). "
+        "auto takes the simplest that fits them.",
         choices=("auto", "offset", "factor", "line"))
     by: str | None = setting(CORRECTION, str, None,
-        "Category, date or number that this correction varies with. It need not be an input.")
+        "Column that the bias varies with, such as a site or a date. It need not be an input.")
 
     device: str = setting(MACHINE, str, "auto",
-        "Where to train; auto takes a GPU for jobs large enough to gain.",
+        "Where to train; auto takes a GPU for jobs that are large enough to gain from it.",
         choices=("auto", "cpu", "cuda"))
     ray: str | None = setting(MACHINE, str, None,
         "Address of a Ray cluster to train on; 'local' starts one.")
@@ -295,9 +306,11 @@ class Generator:
     """Noisy data with a known truth."""
 
     function: str = setting(GENERATOR, str, "linear",
-        "The truth.", choices=("linear", "polynomial", "sine", "friedman"))
+        "The true relation between the inputs and y.",
+        choices=("linear", "polynomial", "sine", "friedman"))
     coefficients: tuple[float, ...] = setting(GENERATOR, float, (2.0,),
-        "linear and sine: one for all features, or one each. polynomial: of x, x², …", many=True)
+        "For linear and sine, one for all features or one each. For polynomial, those of x, x², …",
+        many=True)
     intercept: float | None = setting(GENERATOR, float, None,
         "Constant term. Default: 1, or 0 for friedman.")
     rows: int = setting(GENERATOR, int, 5000,
@@ -316,15 +329,15 @@ class Generator:
     noise_scale: float = setting(GENERATOR, float, 0.1,
         "Standard deviation of the noise.", at_least=0)
     noise_growth: float = setting(GENERATOR, float, 0.0,
-        "The deviation grows along the first feature, to 1 + this times its start.", at_least=0)
+        "How much the noise grows along the first feature; with 1, it doubles.", at_least=0)
     outliers: float = setting(GENERATOR, float, 0.0,
         "Share of rows that are outliers.", at_least=0, at_most=1)
     outlier_size: float = setting(GENERATOR, float, 10.0,
         "What is added to an outlier's label.")
     gain: float = setting(GENERATOR, float, 1.0,
-        "Labels read this many times the truth.")
+        "Labels are the true values times this.")
     sites: int = setting(GENERATOR, int, 0,
-        "Add a column `site` with this many levels.", at_least=0, at_most=10_000)
+        "Add a column `site` with this many different sites.", at_least=0, at_most=10_000)
     site_bias: float = setting(GENERATOR, float, 0.0,
         "Standard deviation of the bias among the sites.", at_least=0)
     days: int = setting(GENERATOR, int, 0,

@@ -8,7 +8,14 @@ from unicodedata import east_asian_width
 
 MISSING = "–"
 MOST_NAMED = 8
-SPELT_OUT = {"val": "validation", "train": "training", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+SPELT_OUT = {
+    "val": "validation",
+    "train": "training",
+    "eval": "evaluation",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+}
 
 
 def number(value: float, digits: int = 4) -> str:

@@ -96,6 +96,7 @@ def test_a_variant_changes_only_part_of_the_generator():
         ("target = price", "not valid TOML"),
         ("[data]\ncolumns = ['a', 'b']\nrows = [[1]]", "row 1 has 1 values for 2 columns"),
         ("momentum = 0.9", "needs --optimizer sgd"),
+        ("model = 'mine:build'\nbias = false", "^--no-bias needs .* leave out --no-bias"),
         ("group = 'a'\ntime = 'b'", "Give one"),
     ],
 )

@@ -35,7 +35,7 @@ config = click.option(
     "--config",
     type=click.Path(path_type=Path),
     metavar="FILE.toml",
-    help="Experiment file. An option beats it.",
+    help="Experiment file with settings. Options given here override it.",
 )
 source = click.option(
     "--from", "source", metavar="runs:/ID", help="Take settings, split and results from this run."
@@ -45,7 +45,7 @@ source = click.option(
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="pipeline")
 def cli() -> None:
-    """A table in, a tuned, bias-corrected PyTorch regression model in the MLflow registry out.
+    """Turn a table into a tuned, bias-corrected PyTorch regression model, recorded in MLflow.
 
     \b
     pipeline run                                        a demonstration
@@ -134,7 +134,7 @@ def generate(context: Context, folder: Path, experiment: str | None, **values: A
 @optional_data
 @config
 def scale(context: Context, data: Path | str | None, config: Path | None, **values: Any) -> Result:
-    """Fit a scaler, and show conditioning and stable learning rates."""
+    """Fit a scaler, and show how each scaler affects gradient descent."""
     from pipeline.commands.scale import scale
     from pipeline.experiment_file import build_request
 
@@ -152,7 +152,7 @@ def tune(
     source: str | None,
     **values: Any,
 ) -> Result:
-    """Search for the learning rate."""
+    """Search for the best learning rate and other settings."""
     from pipeline.commands.tune import tune
     from pipeline.experiment_file import build_request
 
@@ -189,7 +189,7 @@ def train(
 @model
 @data
 def correct(context: Context, model: str, data: Path | str, **values: Any) -> Result:
-    """Recalibrate a model on fresh or trusted rows, as a new model."""
+    """Correct a model's bias on new or trusted rows, without retraining."""
     chosen = Settings(**parse(Settings, values))
     from pipeline.commands.correct import correct
 
@@ -199,7 +199,7 @@ def correct(context: Context, model: str, data: Path | str, **values: Any) -> Re
 @command(settings(Settings, declared.READING, "experiment"), background.figures)
 @model
 @data
-@click.option("--by", metavar="TEXT", help="Column whose segments each get their own scores.")
+@click.option("--by", metavar="TEXT", help="Also score each category or range of this column.")
 @click.option(
     "--min-coverage",
     type=click.FloatRange(0, 1),
@@ -220,7 +220,7 @@ def evaluate(
     min_coverage: float | None,
     **values: Any,
 ) -> Result:
-    """Measure error, bias, coverage and drift on new rows."""
+    """Check a model on new labelled rows, and say whether to keep it."""
     chosen = Settings(**parse(Settings, values))
     from pipeline.commands.evaluate import evaluate
 
@@ -233,9 +233,13 @@ def evaluate(
     "--data",
     type=Data(),
     metavar="FILE",
-    help="Labelled rows on which to judge it against the champion.",
+    help="Labelled rows on which to compare it with the champion.",
 )
-@click.option("--alias", metavar="TEXT", help="Set this alias by hand; champion rolls back.")
+@click.option(
+    "--alias",
+    metavar="TEXT",
+    help="Give the version this alias. With champion, it takes over whatever its score.",
+)
 def register(
     context: Context, model: str, data: Path | str | None, alias: str | None, **values: Any
 ) -> Result:
@@ -258,7 +262,7 @@ def register(
     "--coverage",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     metavar="X",
-    help="Add an interval that holds this share of new labels, such as 0.9.",
+    help="Add an interval that holds this share of the actual values, such as 0.9.",
 )
 @click.option("--carry", is_flag=True, help="Put the input's own columns before the prediction.")
 @click.option(

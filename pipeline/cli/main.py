@@ -55,7 +55,7 @@ def invoke(arguments: list[str] | None) -> int:
     except BrokenExecutor:
         return _fail(f"{SECOND_PROCESS_DIED} Free some, and run the same command again.")
     except OSError as error:
-        return _fail(f"{error}. Mend that, and run the same command again.")
+        return _fail(f"{error}. Fix that, and run the same command again.")
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 WarmUp = Callable[[], None]
-SECOND_PROCESS_DIED = "the command's second process was killed, most likely for want of memory."
+SECOND_PROCESS_DIED = "the command's second process was killed, most likely because memory ran out."
 
 
 class InThisProcess(Executor):

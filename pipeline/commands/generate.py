@@ -27,7 +27,7 @@ def generate(
         with context.timing("generate"):
             files = generating.write_generated(generator, generated, folder)
         result = recording.opening + Result(
-            verdict=f"Wrote {generator.rows:,} noisy rows; the target is y.",
+            verdict=f'Wrote {generator.rows:,} rows with noisy labels. The target is "y".',
             facts={"Files": ", ".join(map(str, files))},
             params=vars(generator) | {"features": len(generating.input_names(generator))},
             metrics={"noise_rmse": noise.rmse, "noise_mean": noise.mean_residual},

@@ -47,7 +47,7 @@ def read_handoff(store: Store, uri: str) -> Handoff:
         seen = read_seen(store, uri, HANDED_SEEN) or read_seen(store, uri)
         if path is None or seen is None:
             raise PipelineError(
-                f"{uri} has nothing to hand on. Give --from a finished run of scale, tune, "
+                f"{uri} has no settings to take. Give --from a finished run of scale, tune, "
                 "train or run; of variants that were not ranked, give one variant's run."
             )
         stored = json.loads(path.read_bytes())

@@ -133,7 +133,9 @@ def _check_before_reading(request: Request, settings: Settings) -> None:
         where = f' or as data = "…" in {request.file}' if request.file else ""
         raise PipelineError(f"there is no data. Give a file after the command{where}.")
     if isinstance(request.data, Path) and request.data.suffix == ".toml":
-        raise PipelineError(f"{request.data} is no table. Give an experiment file with --config.")
+        raise PipelineError(
+            f"{request.data} is not a table. If it is an experiment file, give --config."
+        )
     if settings.target is None:
         raise PipelineError("which column is to be predicted? Name it with --target.")
     if settings.name is not None:
@@ -163,7 +165,7 @@ def _read_reference(data: Any, task: Task) -> UnseenRows | None:
         table = read_for_model(source, task.shipped_from.columns.plan, own_layout)
     except LayoutError as error:
         raise PipelineError(
-            f"{error} That option does not reach --reference: save the trusted rows as a plain "
+            f"{error} That option does not apply to --reference: save the trusted rows as a plain "
             "table, or train without them and give the option to `pipeline correct`."
         ) from None
     if settings.by:

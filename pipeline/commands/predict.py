@@ -96,4 +96,4 @@ def _record(result: Result, location: Location, experiment: str | None) -> Resul
         with open_recording(open_store(), heading, Context()) as recording:
             return recording.log(recording.opening + result) + recording.closing
     except StoreError as error:
-        return result + Result(notes=[f"No run records this, since {error}"])
+        return result + Result(notes=[f"This was not recorded in MLflow, because {error}"])

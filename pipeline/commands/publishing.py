@@ -78,6 +78,6 @@ def keeping(model: Model, seen: Seen | None, name: str | None) -> Iterator[None]
                 "Run the same command again: finished trials are kept."
             ) from None
         raise PipelineError(
-            f"{cause} The trained model is kept in {folder}. Once that is mended, go on with: "
+            f"{cause} The trained model is kept in {folder}. Once that is fixed, go on with: "
             f"pipeline register {shlex.quote(str(folder))} --name {shlex.quote(name or 'NAME')}"
         ) from None

@@ -30,7 +30,7 @@ def register(
     uri: str, data: Path | str | None, alias: str | None, settings: Settings, context: Context
 ) -> Result:
     if settings.name is None:
-        raise PipelineError("under which name is it to be registered? Give --name.")
+        raise PipelineError("the model needs a name in the registry. Give --name.")
     registry.check_name(settings.name)
     if alias is not None:
         registry.check_alias(alias)
@@ -104,5 +104,5 @@ def _open_champion(champion: registry.Version, new_uri: str) -> StoredModel:
         by_hand = ["pipeline", "register", new_uri, f"--name={champion.name}", "--alias=champion"]
         raise PipelineError(
             f"the champion, {uri}, cannot be loaded: {error} No version was added. To replace it "
-            f"with the new model, unjudged: {shlex.join(by_hand)}"
+            f"with the new model without comparing: {shlex.join(by_hand)}"
         ) from None

@@ -41,7 +41,7 @@ class Original:
         """The recorded request. Data and options that are given now overrule it."""
         if given.file:
             raise PipelineError(
-                "--from repeats a run with its own settings, so --config has no place. Leave one "
+                "--from repeats a run with its own settings, so it takes no --config. Leave one "
                 "out; `pipeline train` takes both."
             )
         each = {
@@ -127,7 +127,7 @@ class Original:
     def _data(self, stored: Stored) -> Any:
         if "not_kept" in stored:
             raise PipelineError(
-                f"{self.uri} read {stored['not_kept']}, which its record does not hold. Give the "
+                f"{self.uri} read {stored['not_kept']}, which was not saved. Give the "
                 f"same rows again: pipeline run FILE --from {self.uri}"
             )
         if "generate" in stored:

@@ -50,7 +50,9 @@ def _describe(
     best = min(conditionings, key=lambda name: conditionings[name].condition_number)
     scalers = [{"scaler": name, **vars(each)} for name, each in conditionings.items()]
     return Result(
-        verdict=f'Fitted the scaler "{scaler["name"]}". "{best}" conditions these best.',
+        verdict=f'Fitted the scaler "{scaler["name"]}", which later stages take from this run. '
+        f'For plain gradient descent, "{best}" suits these inputs best: the lower the condition '
+        "number, the faster it converges, and above the stable rate it diverges.",
         params={"scaler": scaler["name"]},
         metrics={
             f"{measure}_{name}": value
@@ -61,6 +63,6 @@ def _describe(
         details={"columns": statistics, "scalers": scalers},
         listings=[
             Listing("Numeric inputs, without the test rows", statistics),
-            Listing("For a linear model under full-batch gradient descent", scalers),
+            Listing("Each scaler, for a linear model under full-batch gradient descent", scalers),
         ],
     )

@@ -50,7 +50,7 @@ def run_variants(
         seeds = {task.settings.seed for task in tasks.values()}
         advice = "Leave it out, then use `pipeline register` on the one that you choose."
         raise PipelineError(
-            "--name registers the best variant, but no one set of rows judges all of these. "
+            "--name registers the best variant, but these are not all scored on the same rows. "
             + (USE_REPEATS if len(seeds) > 1 else advice)
         )
     with open_recording(store, heading, context) as parent:

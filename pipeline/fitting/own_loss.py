@@ -35,6 +35,6 @@ def own_loss(settings: Settings, folder: Path, prepared: Prepared) -> CustomLoss
             "their mean is predicted. Look for a division by zero or the logarithm of zero."
         )
     if loss.reduces and not torch.stack([each.mean(), each.sum()]).isclose(whole.double()).any():
-        raise PipelineError(f"{settings.loss} is no mean or sum over the rows. {RULE}")
+        raise PipelineError(f"{settings.loss} is not a mean or a sum over the rows. {RULE}")
     size = float(loss.value(guess, target).mean())
     return replace(loss, unit=size) if settings.scale_target and size > 0 else loss

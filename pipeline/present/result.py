@@ -26,9 +26,6 @@ class Listing(NamedTuple):
 class VariantRow:
     name: str
     settings: dict[str, Any]  # only those that differ between variants
-    state: str  # finished or diverged
-    rmse: float | None
-    train_loss: float | None
     best: bool
 
 

@@ -50,7 +50,7 @@ class Journal(BaseJournalBackend):
             fresh = file.read()
             if not OPENING.startswith(fresh[: len(OPENING)]):
                 raise PipelineError(
-                    f"{self._path} is no Optuna journal. Give --storage another file, "
+                    f"{self._path} is not an Optuna journal. Give --storage another file, "
                     "or a URL such as sqlite:///optuna.db."
                 )
             whole = fresh[: fresh.rfind(b"\n") + 1]

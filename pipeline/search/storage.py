@@ -132,5 +132,5 @@ class Storage:
         away = self._on_server and isinstance(cause, sqlalchemy.exc.OperationalError)
         return (StorageAwayError if away else PipelineError)(
             redact(f"the Optuna storage {self.address} failed ({reason}).", like=self.address)
-            + " Mend that and run the same command again: finished trials are kept."
+            + " Fix that and run the same command again: finished trials are kept."
         )

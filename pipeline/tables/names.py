@@ -55,5 +55,7 @@ def require_names(wanted: Sequence[str], names: Collection[str], table: str) -> 
     spare = [quoted(name)[1:-1] for name in names if name not in found.values()]
     advice = suggest(absent[0], spare) if spare else "Add it to the table."
     if len(wanted) > 1 and (len(absent) > 1 or not advice.startswith("Did")):
-        advice = f"The model needs {'them' if len(absent) > 1 else 'it'}, though gaps are fine."
+        advice = (
+            f"The model needs {'them' if len(absent) > 1 else 'it'}, though cells may be empty."
+        )
     raise PipelineError(f"{table} has no column{'s' * (len(absent) > 1)} {listed}. {advice}")

@@ -112,8 +112,8 @@ def _require_steady(parser: Parser, name: str, column: Parsed, assumed: dict[str
     convention = column.reading["convention"] or "point"
     if (column.proved or column.assumed) and assumed.get(name, convention) != convention:
         raise PipelineError(
-            f"column {quoted(name)} of {parser.table} shows only after row "
-            f"{parser.rows_before:,} how it is to be read. "
+            f"column {quoted(name)} of {parser.table} can be read in two ways, and only the rows "
+            f"after row {parser.rows_before:,} show which is right. "
             f"Give {OPTIONS[column.reading['type']]} {convention}."
         )
     if column.assumed:

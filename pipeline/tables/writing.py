@@ -105,7 +105,9 @@ def _replacing(output: Path) -> Iterator[IO[bytes]]:
     partial = final.parent / f".{uuid.uuid4().hex}.partial"
     try:
         if final.exists() and not final.is_file():
-            raise PipelineError(f"--output {quoted(output)} is not a file. Name one, or omit it.")
+            raise PipelineError(
+                f"--output {quoted(output)} is not a file. Name one, or leave it out."
+            )
         with partial.open("xb") as file:
             try:
                 if final.exists():

@@ -198,7 +198,7 @@ def has_remote_tables(uri: str) -> bool:
         ) from None
     except ValueError:  # its message would quote a piece of the password
         raise PipelineError(
-            f'MLFLOW_TRACKING_URI is "{redact(uri)}", which is no database URL. '
+            f'MLFLOW_TRACKING_URI is "{redact(uri)}", which is not a database URL. '
             "Check its port, and percent-encode any @ or / in its password."
         ) from None
     with _building_lock(uri):  # tables that are half built would look like old ones

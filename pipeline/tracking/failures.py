@@ -87,7 +87,7 @@ def explain(error: Exception, address: str) -> StoreError:
             "MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN."
         )
     return StoreError(
-        f"the MLflow store {uri} failed ({reason}). Mend that, or set MLFLOW_TRACKING_URI."
+        f"the MLflow store {uri} failed ({reason}). Fix that, or set MLFLOW_TRACKING_URI."
     )
 
 

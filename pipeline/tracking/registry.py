@@ -80,7 +80,7 @@ def logged_model(store: Store, uri: str) -> LoggedModel:
     """The model of a models:/m-… URI, provided that it is whole."""
     if not (parsed := re.fullmatch(r"models:/(m-[\w-]+)/?", uri)):
         raise PipelineError(
-            f'"{redact(uri)}" is no model in the store. '
+            f'"{redact(uri)}" is not a model in the store. '
             "Give models:/NAME@champion, models:/NAME/1, models:/m-… or runs:/ID."
         )
     try:
@@ -90,7 +90,7 @@ def logged_model(store: Store, uri: str) -> LoggedModel:
             f"there is no model {uri} in {store.uri}. Check the ID and MLFLOW_TRACKING_URI."
         ) from None
     if model.status != "READY":
-        raise PipelineError(f"{uri} was never written whole. Train it again.")
+        raise PipelineError(f"{uri} was not saved completely. Train it again.")
     return model
 
 
@@ -153,7 +153,7 @@ def _get(store: Store, name: str) -> RegisteredModel:
     if model := _find(store, name):
         return model
     known = [each.name for each in store.search(store.client.search_registered_models)]
-    advice = suggest(name, known) if known else "Register one with --name."
+    advice = suggest(name, known) if known else "Register one with `pipeline run --name`."
     raise PipelineError(f'there is no model "{name}" in {store.uri}. {advice}')
 
 
@@ -163,7 +163,7 @@ def _version(store: Store, model: RegisteredModel, number: str | int) -> Version
             found = store.call(store.client.get_model_version, model.name, str(number))
             return _describe(found, model)
     known = [each.number for each in versions(store, model.name)]
-    advice = f"Its newest is {known[-1]}." if known else "Add one with --name."
+    advice = f"Its newest is {known[-1]}." if known else "Add one with `pipeline run --name`."
     raise PipelineError(f'"{model.name}" has no version {number}. {advice}')
 
 

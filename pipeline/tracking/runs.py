@@ -334,7 +334,7 @@ def _fetch(store: Store, uri_or_id: str) -> entities.Run:
     parsed = re.fullmatch(r"(?:runs:/+)?([0-9a-f]{32})/?", uri_or_id.strip())
     if not parsed:
         raise PipelineError(
-            f'"{redact(uri_or_id)}" is no run. Give runs:/ID, with the 32 characters of its ID.'
+            f'"{redact(uri_or_id)}" is not a run. Give runs:/ID, with the 32 characters of its ID.'
         )
     try:
         return store.call(store.client.get_run, parsed[1])

@@ -22,7 +22,7 @@ def has_current_tables(engine: sqlalchemy.Engine, uri: str) -> bool:
     if not {"experiments", "runs", "metrics"} <= set(tables):
         if revisions or (tables and engine.name == "sqlite"):
             raise StoreError(
-                f"{shown} holds another program's tables, and is no MLflow store. "
+                f"{shown} holds another program's tables, and is not an MLflow store. "
                 "Set MLFLOW_TRACKING_URI to a database of its own."
             )
         return False

@@ -141,7 +141,7 @@ def _given_uris() -> tuple[str, str | None]:
 def _absolute(uri: str, variable: str) -> str:
     if "://" not in uri and not uri.startswith(("databricks", "arn:", "file:", "uc:")):
         raise PipelineError(
-            f'{variable} is "{redact(uri)}", which is no URI. '
+            f'{variable} is "{redact(uri)}", which is not a URI. '
             "Give one such as sqlite:///mlflow.db or http://localhost:5000."
         )
     with _guarded(uri):

@@ -70,7 +70,7 @@ def test_a_loss_may_be_a_mean_and_may_be_negative():
 @pytest.mark.parametrize(
     ("loss", "message"),
     [
-        ("mine:root", "is no mean or sum over the rows"),
+        ("mine:root", "is not a mean or a sum over the rows"),
         ("mine:detached", "mine:detached failed"),
         ("mine:infinite", "gives NaN or infinity"),
         ("mine:upper_decil", 'Did you mean "upper_decile"'),

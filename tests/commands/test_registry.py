@@ -118,7 +118,7 @@ def test_the_options_that_find_the_table_do_not_mislead_about_the_trusted_rows(c
     done = cli("train", "bare.csv", *options, "--json").json
     assert done["metrics"]["correction_offset"] == pytest.approx(3, abs=0.15)
     refused = cli("train", save(line()), "--target=y", "--reference=trusted.csv")
-    assert "does not reach --reference" in refused.err
+    assert "does not apply to --reference" in refused.err
 
 
 def test_a_run_of_variants_stands_for_the_best_one(cli, client):
@@ -184,8 +184,11 @@ def test_a_float32_file_and_its_export_have_the_same_rows(cli, client):
             'reference = "trusted.csv"\nform = "offset"\nepochs = [1, 40]',
             '"epochs=40", with a trusted-row RMSE',
         ),
-        ('[variants.a]\n[variants.b]\nreference = "trusted.csv"', "no one set of rows"),
-        ('target = ["x", "y"]', "no one set of rows"),
+        (
+            '[variants.a]\n[variants.b]\nreference = "trusted.csv"',
+            "not all scored on the same rows",
+        ),
+        ('target = ["x", "y"]', "not all scored on the same rows"),
     ],
 )
 def test_variants_are_ranked_by_what_can_judge_them(cli, client, variants, outcome):
@@ -242,7 +245,7 @@ def test_compare_ranks_only_runs_that_were_scored_on_the_same_rows(cli, train):
         [other],
         [good, poor],
     ]
-    assert "not ranked together" in cli("compare").out
+    assert "separate groups" in cli("compare").out
     train(line(), target="x")
     assert len(cli("compare", "--json").json["groups"]) == 3
 

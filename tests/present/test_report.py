@@ -125,7 +125,7 @@ def test_a_name_stays_text(name):
         files=files,
         sections={"Finding": [name]},
         listings=[Listing(name, [{"variant": name}])],
-        variants=[VariantRow(name, {name: name}, "finished", 1.0, 1.0, best=True)],
+        variants=[VariantRow(name, {name: name}, best=True)],
     )
     write_report(result, Plots(target=name), Path())
     page = Page("report.html")

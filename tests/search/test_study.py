@@ -73,7 +73,10 @@ def test_a_journal_that_was_cut_anywhere_can_be_resumed():
 
 def test_a_file_that_is_no_journal_is_refused_and_left_as_it_is():
     Path("notes.txt").write_text("no line end")
-    with pytest.raises(PipelineError, match="no Optuna journal"), own_study("notes.txt", "s", {}):
+    with (
+        pytest.raises(PipelineError, match="not an Optuna journal"),
+        own_study("notes.txt", "s", {}),
+    ):
         pass
     assert Path("notes.txt").read_text() == "no line end"
 

@@ -38,7 +38,7 @@ def test_versions_count_up_and_an_alias_moves(store, logged):
 
 @pytest.mark.parametrize("status", ["PENDING", "FAILED"])
 def test_a_half_written_model_is_never_registered(store, logged, status):
-    with pytest.raises(PipelineError, match="never written whole"):
+    with pytest.raises(PipelineError, match="not saved completely"):
         registry.add_version(store, "houses", logged(status))
     assert not store.client.search_registered_models()
 

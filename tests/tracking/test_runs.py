@@ -115,7 +115,7 @@ def test_an_artifact_comes_back_and_a_missing_one_is_none(store):
 
 
 @pytest.mark.parametrize(
-    ("uri", "message"), [("runs:/abc", "is no run"), ("0" * 32, "there is no")]
+    ("uri", "message"), [("runs:/abc", "is not a run"), ("0" * 32, "there is no")]
 )
 def test_an_unknown_run_is_refused(store, uri, message):
     with pytest.raises(PipelineError, match=message):

@@ -107,7 +107,7 @@ def test_beside_a_file_store_nothing_is_written_into_it(client):
 
 
 @pytest.mark.parametrize(
-    ("uri", "message"), [("mlruns", "which is no URI"), ("sqlite:///:memory:", "a plain file")]
+    ("uri", "message"), [("mlruns", "which is not a URI"), ("sqlite:///:memory:", "a plain file")]
 )
 def test_a_store_that_cannot_work_is_refused(monkeypatch, uri, message):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)

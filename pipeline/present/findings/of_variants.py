@@ -7,13 +7,13 @@ from typing import Any
 from pipeline.evaluation.repeats import Difference, Spread, spread_of
 from pipeline.present.findings.ranking import differing_keys
 from pipeline.present.result import Listing, Result, VariantRow
-from pipeline.text import count, listing, number
+from pipeline.text import count, heading, listing, number
 
 SHOWN = ("val_rmse", "train_rmse", "test_rmse", "truth_rmse", "trusted_rmse")
 ROWS = {"val": "validation", "train": "training", "trusted": "trusted-row", "test": "test"}
 USE_REPEATS = (
-    "Each seed holds back other test rows. To compare variants over several seeds, give one seed "
-    "and --repeats (or repeats = 3 in the file)."
+    "Each seed holds back different test rows. To compare variants over several seeds, give one "
+    "seed and --repeats (or repeats = 3 in the file)."
 )
 
 
@@ -59,23 +59,28 @@ def describe_variants(
     """`behind` has each repeated variant's difference from the best."""
     results = {name: each.first for name, each in variants.items()}
     example = next(each for each in results.values() if each.model)
-    differing = differing_keys([each.params for each in results.values()])
+    # A variant that diverged lacks what only a finished fit settles, which is no difference.
+    settled = {key: example.params.get(key) for key in ("device", "correction", "link")}
+    differing = differing_keys(
+        [each.params if each.model else {**each.params, **settled} for each in results.values()]
+    )
     shown = [key for key in SHOWN if any(key in each.metrics for each in results.values())]
-    shown += [metric] if metric and metric not in shown else []
+    shown = list(dict.fromkeys([metric, *shown])) if metric else shown
     repeats = len(next(iter(variants.values())).results)
     rows, table, details = [], [], []
     for name, variant in variants.items():
         result, state = variant.first, variant.state
         loss = result.curves["train_loss"][-1][1] if result.model else None
         own = {key: result.params.get(key) for key in differing}
-        rows.append(VariantRow(name, own, state, variant.mean(shown[0]), loss, name == best))
+        rows.append(VariantRow(name, own, name == best))
         row: dict[str, Any] = {"variant": name, "state": state}
         detail = {"name": name, "state": state, **result.to_dict()}
         if repeats == 1:
-            row |= {"train_loss": loss} | {key: result.metrics.get(key) for key in shown}
+            row |= {heading(key): result.metrics.get(key) for key in shown}
+            row |= {"training loss": loss}
         else:
-            row |= {key: _spelt(variant.spread(key)) for key in shown}
-            row |= {"above the best by": _standing(behind.get(name))} if behind else {}
+            row |= {heading(key): _spelt(variant.spread(key)) for key in shown}
+            row |= {"behind the best by": _standing(behind.get(name))} if behind else {}
             detail |= _details(variant, shown, behind.get(name))
         table.append(row)
         details.append(detail)
@@ -89,8 +94,8 @@ def describe_variants(
         repeats > 1
     )
     found = Result(
-        verdict=f"{count(len(results), 'variant')}, not ranked: no one set of rows judges all."
-        + f" {USE_REPEATS}" * ("seed" in differing),
+        verdict=f"{count(len(results), 'variant')}, not ranked, since they were not all scored on "
+        "the same rows." + f" {USE_REPEATS}" * ("seed" in differing),
         params=shared | {"repeats": repeats},
         rows=example.rows,
         variants=rows,
@@ -109,7 +114,7 @@ def describe_repeats(variant: Repeats) -> Result:
     shown = [key for key in SHOWN if key in own.metrics]
     table = [
         {"repeat": place, "state": "finished" if each.model else "diverged"}
-        | {key: each.metrics.get(key) for key in shown}
+        | {heading(key): each.metrics.get(key) for key in shown}
         for place, each in enumerate(variant.results, 1)
     ]
     metric = next(key for key in ("test_rmse", *shown) if key in shown)
@@ -117,7 +122,7 @@ def describe_repeats(variant: Repeats) -> Result:
     return _model_of(own) + Result(
         verdict=f"Over {count(len(variant.finished), 'repeat')}, the {_error(metric)} is "
         f"{_spelt(variant.spread(metric))} (mean ± standard deviation).{diverged} "
-        f"The model is that of {own.title}. {own.verdict}",
+        f"The model that is kept is that of {own.title}. {own.verdict}",
         params={**own.params, "repeats": len(variant.results)},
         rows=own.rows,
         scored_rows=own.scored_rows,
@@ -136,9 +141,9 @@ def _best_variant(name: str, best: Repeats, metric: str, behind: dict[str, Diffe
     elif behind:
         verdict += " Its lead over every other variant is more than noise."
     lines = [f'"{other}": {_standing(each)}.' for other, each in behind.items()]
-    opening = f"How far each variant's {_error(metric)} is above the best's, seed by seed:"
+    opening = f"How much higher each variant's {_error(metric)} is than the best's, on equal seeds:"
     return _model_of(best.first) + Result(
-        verdict=verdict,
+        verdict=f"{verdict} {best.first.verdict}",
         params={"best_variant": name},
         sections={"Repeats": [opening, *lines]} if lines else {},
     )

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipeline.present.result import Listing, Result
-from pipeline.text import count
+from pipeline.text import count, heading, number
 
 HEADLINE, SCORED_ROWS = "headline", "scored_rows"  # tags: the metric to rank by, and on which rows
 NOT_SETTINGS = ("study", "experiment", "name", "workdir", "config", "from", "storage")
+FRACTION = re.compile(r"\d+\.\d+(e-\d+)?|\de-\d+")
 
 
 def differing_keys(params: list[Mapping[str, Any]]) -> list[str]:
@@ -27,7 +28,10 @@ def describe_groups(groups: list[dict[str, Any]]) -> Result:
     listings, verdict = [], ""
     for group in groups:
         digest, _, target = group["scored_rows"].partition(" ")
-        caption = f'"{target}" in {group["data"]}: by {group["metric"]}, on the rows {digest[:8]}'
+        caption = (
+            f'"{target}" in {group["data"]}, ranked by {heading(group["metric"])} '
+            f"(set of rows {digest[:8]})"
+        )
         rows = [
             {key: row[key] for key in row if key != "settings"}
             | {key: _rounded(value) for key, value in row["settings"].items()}
@@ -36,8 +40,9 @@ def describe_groups(groups: list[dict[str, Any]]) -> Result:
         listings.append(Listing(caption, rows))
     if len(groups) > 1:
         verdict = (
-            f"These were scored on {len(groups)} different sets of rows, which are not ranked "
-            "together. To put models on the same rows, run `pipeline evaluate` on each."
+            f"These runs were scored on different rows or by different metrics, so they are ranked "
+            f"in {len(groups)} separate groups. To compare models across groups, run "
+            "`pipeline evaluate` on each, with the same file."
         )
     elif not groups:
         verdict = "No finished run has a score yet. Make one with `pipeline run`."
@@ -53,8 +58,8 @@ def describe_history(
         {key: each[key] for key in ("version", "aliases", "made", "metric", "score")}
         | ({"rank": ranks.get(each["version"])} if len(groups) == 1 else {})
         | {
-            "at the gate": each["gate"]["score"],
-            "champion then": each["gate"]["champion_score"],
+            "score when compared": each["gate"]["score"],
+            "champion's score then": each["gate"]["champion_score"],
             "promoted": each["gate"]["promoted"],
         }
         | {key: _rounded(value) for key, value in each["settings"].items()}
@@ -63,12 +68,12 @@ def describe_history(
     verdict = f'"{name}" has {count(len(rows), "version")}.'
     if len(groups) > 1:
         verdict += (
-            " Their scores are on different rows. Only the gate has compared each with the "
-            "champion of its day, on rows that were new to both."
+            " Their own scores come from different rows, so do not compare those. On registering, "
+            "each was compared with the champion of that time, on rows that neither had seen."
         )
     details = {"history": history, "groups": groups}
     return Result(verdict=verdict, listings=[Listing("History", rows)], details=details)
 
 
 def _rounded(param: str | None) -> str | None:
-    return f"{float(param):.4g}" if param and re.fullmatch(r"\d\.\d+(e-\d+)?", param) else param
+    return number(float(param)) if param and FRACTION.fullmatch(param) else param

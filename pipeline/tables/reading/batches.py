@@ -75,7 +75,9 @@ def checked_batches(source: RawTable, levels: Collection[str] = ()) -> Iterator[
     batches = source.batches()
     last = next(batches, None)
     if not last or not len(last[0]):
-        raise PipelineError(f"{source.name} has column names, but no rows. Check its export.")
+        raise PipelineError(
+            f"{source.name} has column names, but no rows. Check the export that made it."
+        )
     for batch in batches:
         yield last
         last = batch

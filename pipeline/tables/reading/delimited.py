@@ -191,7 +191,7 @@ def _require_closed_quotes(table: str, batch: CellBatch, dialect: Dialect) -> Ce
             swallowed = [line.count(dialect.separator) == len(batch) - 1 for line in rest]
             if rest and all(swallowed) and (cell[-1] in "\r\n" or len(rest) * len(batch) > 4):
                 raise PipelineError(
-                    f"a quote in {table}, before {quoted(first)}, is not closed on its line, and "
-                    "takes in the rows below. Close it or remove it."
+                    f"a quote in {table}, before {quoted(first)}, is not closed on its line, so it "
+                    "swallows the rows below. Close it or remove it."
                 )
     return batch

@@ -135,8 +135,8 @@ def _try(reading: Reading, column: ColumnBuffer, distinct: Distinct, role: str) 
     if len(words) < min(values, FEW_WORDS + 1) and not mixed_units:
         if nearly_all or values > MANY_VALUES:
             note = (
-                f"holds {kind}, and words such as {example}, which were read as gaps "
-                f"({stray_rows:,} in all). --categorical reads it as categories."
+                f"holds {kind}, but also words such as {example} ({stray_rows:,} in all), which "
+                "were read as missing. To read the column as categories, give --categorical."
             )
             for at in stray:
                 cells[at] = read_cell("", reading)
@@ -147,7 +147,7 @@ def _try(reading: Reading, column: ColumnBuffer, distinct: Distinct, role: str) 
         return None
     note = (
         f"is mostly {kind}, but was read as categories because of cells such as {example}. "
-        "--na-value makes a word a gap."
+        "If such a word means missing, name it with --na-value."
     )
     return Guess(reading_of("text", reading["missing"]), note)
 

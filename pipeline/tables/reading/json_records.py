@@ -29,8 +29,8 @@ def read_records(table: str, file: TextFile, settings: Settings) -> RawTable:
         require_columns(len(keys), table)
     if count == 1 and keys and all(isinstance(each, dict | list) for each in record.values()):
         raise PipelineError(
-            f"{table} is JSON by columns. Write one object a row, as pandas does with "
-            'orient="records".'
+            f"{table} is JSON with one entry for each column. Write one object a row, as pandas "
+            'does with orient="records".'
         )
 
     def batches() -> Iterator[CellBatch]:

@@ -25,6 +25,7 @@ from pipeline.tables.names import quoted
 from pipeline.tables.reading.arrays import labels
 from pipeline.tables.reading.column_buffer import ColumnBuffer, Distinct
 from pipeline.tables.reading.inference import Guess, infer, reading_of
+from pipeline.text import number
 
 CATEGORIES = 10_000  # with more labels than this, a pandas category is slow to build
 OPTIONS = {"number": "--decimal", "date": "--date-order"}
@@ -206,11 +207,11 @@ class Parser:
     def _unreadable(self, name: str, cells: Distinct, at: int, reading: Reading) -> PipelineError:
         cell = cells.cells[at].as_py()
         wanted = f"a {reading['type']}" + (f" in {reading['unit']}" if reading["unit"] else "")
-        advice = f"Mend it, or give --na-value {quoted(cell)} if it means missing."
+        advice = f"Fix it, or give --na-value {quoted(cell)} if it means missing."
         if reading["type"] == "date" and _SERIAL_DATE.fullmatch(cell):
             advice = "If it is a spreadsheet's serial number, format the column as dates."
         elif name != self.target and name not in self.known:
-            advice += " --categorical reads the column as categories."
+            advice += " If the column holds categories, give --categorical."
         return PipelineError(f"{self._place(name, cells, at)}, which is not {wanted}. {advice}")
 
     def _refuse_year_first(self, name: str, distinct: Distinct) -> None:
@@ -239,8 +240,9 @@ class Parser:
         if (beyond := (values > LARGEST) | (values < -LARGEST)).any():  # else there were gaps
             row = int(beyond.argmax())
             raise PipelineError(
-                f"{self._row(name, row)} holds {values[row]:g}, which is too large to compute "
-                f"with. Mend it, or give --na-value={label(values[row])} if it means missing."
+                f"{self._row(name, row)} holds {number(values[row])}, which is too large to "
+                f"compute with. Fix it, or give --na-value={label(values[row])} if it means "
+                "missing."
             )
 
     def _place(self, name: str, distinct: Distinct, at: int) -> str:

@@ -50,8 +50,8 @@ def read_for_model(source: Input, plan: Plan, settings: Settings) -> Table:
         if not find_names(wanted, opened.names, opened.name).get(plan["target"]):
             require_names(wanted[:-1], opened.names, opened.name)
             raise PipelineError(
-                f"{opened.name} has no column {quoted(plan['target'])}, and this takes labelled "
-                "rows. Add it; for rows without labels, use `pipeline predict`."
+                f"{opened.name} has no column {quoted(plan['target'])}, and this command needs the "
+                "actual values. Add it; for rows without labels, use `pipeline predict`."
             )
         found = require_names(wanted, opened.names, opened.name)
         spare = [name for name in opened.names if name not in found.values()]

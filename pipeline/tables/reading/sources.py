@@ -106,7 +106,8 @@ def _explained(table: str, source: Path | str) -> Iterator[None]:
     except (OSError, pa.ArrowException) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise PipelineError(
-            f"cannot read {table}: {cause.rstrip('.')}. Check that it is whole, and yours to read."
+            f"cannot read {table}: {cause.rstrip('.')}. Check that it is complete, and that you "
+            "may read it."
         ) from None
 
 
