@@ -17,7 +17,9 @@ from pipeline.tables.split import Fold, sample
 PILOT_SHARE = 0.25  # of the epochs that a default model takes on so many rows
 MOST_ROWS = 16_000  # that a pilot trains on, and that it is judged on
 FEWEST_JUDGED = 30
-CLEAR_WIN, CLEAR_LOSS = 2.0, -1.0  # standard errors
+CLEAR_WIN = 2.0  # standard errors
+# Of the additive pilot's squared errors. Short training flatters the log link's better start.
+MOST_RELATIVE_ERROR, MOST_ERROR = 0.85, 0.95
 
 
 def with_better_link(kind: Kind, settings: Settings, prepared: Prepared) -> Prepared:
@@ -44,11 +46,13 @@ def with_better_link(kind: Kind, settings: Settings, prepared: Prepared) -> Prep
     except DivergedError:
         return prepared
     actual = prepared.target[rows]
-    gains = prepared.weights[rows] * ((by_sum - actual) ** 2 - (by_product - actual) ** 2)
+    errors = prepared.weights[rows] * (np.stack([by_sum, by_product]) - actual) ** 2
     # A few large rows decide the squared error. Divided by the rows' size, it lets all have a say.
-    sizes = (by_sum + by_product) / 2 + 0.1 * multiplied.dataset.target_scale.scale
+    relative = errors / ((by_sum + by_product) / 2 + 0.1 * multiplied.dataset.target_scale.scale)
     wins = (
-        _in_standard_errors(gains / sizes) > CLEAR_WIN and _in_standard_errors(gains) > CLEAR_LOSS
+        _in_standard_errors(relative[0] - relative[1]) > CLEAR_WIN
+        and relative[1].sum() < MOST_RELATIVE_ERROR * relative[0].sum()
+        and errors[1].sum() < MOST_ERROR * errors[0].sum()
     )
     return multiplied if wins else prepared
 
