@@ -20,6 +20,8 @@ FEWEST_JUDGED = 30
 CLEAR_WIN = 2.0  # standard errors
 # Of the additive pilot's squared errors. Short training flatters the log link's better start.
 MOST_RELATIVE_ERROR, MOST_ERROR = 0.85, 0.95
+# An additive pilot that leaves so little of the variance is held back by its length, not by noise.
+NEARLY_EXACT, MOST_ERROR_IF_EXACT = 0.005, 0.25
 
 
 def with_better_link(kind: Kind, settings: Settings, prepared: Prepared) -> Prepared:
@@ -49,10 +51,12 @@ def with_better_link(kind: Kind, settings: Settings, prepared: Prepared) -> Prep
     errors = prepared.weights[rows] * (np.stack([by_sum, by_product]) - actual) ** 2
     # A few large rows decide the squared error. Divided by the rows' size, it lets all have a say.
     relative = errors / ((by_sum + by_product) / 2 + 0.1 * multiplied.dataset.target_scale.scale)
+    unexplained = errors[0].sum() / prepared.weights[rows].sum() / labels.var()
+    most = MOST_ERROR if unexplained > NEARLY_EXACT else MOST_ERROR_IF_EXACT
     wins = (
         _in_standard_errors(relative[0] - relative[1]) > CLEAR_WIN
         and relative[1].sum() < MOST_RELATIVE_ERROR * relative[0].sum()
-        and errors[1].sum() < MOST_ERROR * errors[0].sum()
+        and errors[1].sum() < most * errors[0].sum()
     )
     return multiplied if wins else prepared
 
