@@ -101,7 +101,7 @@ def _solve(ridge: Ridge, rows: Labelled, y: Tensor, weight: Tensor, last: Mixed 
     """Penalised weighted least squares."""
     mass = rows.by_level(weight)
     effects = last.effects if last else torch.zeros_like(mass)
-    penalties = last.penalties if last else torch.full_like(mass, LEVEL_PENALTIES[-1])
+    penalties = last.penalties if last else torch.full_like(mass, float(LEVEL_PENALTIES[-1]))
     penalty = ridge.best_penalty(y - rows.by_row(effects))
     leverages = ridge.leverages(penalty)
 

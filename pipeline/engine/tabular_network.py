@@ -122,7 +122,7 @@ class Tabular:
         if self.coded:
             x, codes = with_effects(self.coded, weights, x, training)
         logs = with_logarithms(weights, x)
-        trend, beyond = follow_trend(weights, x, logs), 0.0
+        trend, beyond = follow_trend(weights, x, logs), x.new_zeros(())
         if self.inputs > MOST_INPUTS_ON_TREND and not training:
             # Layers that learn alone hold still past their rows. From there, the trend goes on.
             within = self.slopes_alone(weights, x.clamp(weights["rows_from"], weights["rows_to"]))
