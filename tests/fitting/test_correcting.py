@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from pipeline.evaluation.correcting import correct_on_reference
+from pipeline.present.findings.corrections import correction
 from pipeline.serving.correction import Correction
 from pipeline.settings import Generator, Settings
 from pipeline.tables.generator import generate
@@ -48,6 +49,8 @@ def test_an_offset_that_is_noise_is_shown_and_not_applied():
     found = fit(pd.DataFrame({"x": x, "y": 3 * x + 7}), test_fraction=0, epochs=10)
     assert found.estimate.objection == "unproven" and found.estimate.bias.correction.offset != 0
     assert found.model.correction == Correction()
+    said = correction(found.estimate, found.model).facts["Correction"]
+    assert said.startswith("none") and "an offset of" in said and "±" in said
     assert fit(line(300), **QUICK, correction="train").model.correction.offset != 0
 
 

@@ -164,7 +164,9 @@ def test_form_and_by_overrule_the_choice(model):
     coded = trusted.assign(
         Room=trusted["lab"].map({"north": 1, "south": 2, "east": 3, "cellar": 4})
     )
-    new = corrected(model, coded, by="room").model
+    found = corrected(model, coded, by="room")
+    new = found.model
+    assert correction(found.estimate, new).facts["Bias"].startswith("Uncorrected predictions where")
     assert score(coded["y"], new.predict(coded)).rmse < 0.4  # codes, not a drift along them
     with pytest.raises(ValueError, match='needs the column "Room"'):
         new.predict(trusted)

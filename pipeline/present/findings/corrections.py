@@ -48,7 +48,10 @@ def correction(estimate: Estimate, model: Model, kind: str = "trusted") -> Resul
     if estimate.source != "reference":
         return found
     course = plot_bias(estimate)
-    subject = "Labels" if kind == "trusted" else "Uncorrected predictions"
+    # A network has learned the labels' bias only along its own inputs.
+    inputs = [column["name"] for column in model.network_plan["columns"]]
+    of_labels = kind == "trusted" and course.by in (None, *inputs)
+    subject = "Labels" if of_labels else "Uncorrected predictions"
     is_noise = np.all(np.abs(course.too_high) < NOISE * course.standard_error)
     doubt = " That is within noise: there may be no bias at all." if is_noise else ""
     facts = {
@@ -120,7 +123,10 @@ def _effect(estimate: Estimate, rows: str, model: Model) -> str:
     if form.name != "line" and not form.by:
         size += f" of {_measured(getattr(bias.correction, form.name), bias.standard_error)}"
     if estimate.objection:
-        return f"none, since {OBJECTIONS[estimate.objection].format(rows=rows)}"
+        factor = model.correction.factor
+        applied = "none" if factor == 1 else f"only a factor of {number(factor)} for the logarithm"
+        reason = OBJECTIONS[estimate.objection].format(rows=rows)
+        return f"{applied}, since {reason}; the mean residual would give {size}"
     if model.log_target and estimate.source != "reference":
         return f"{size}, from {rows}, since undoing a logarithm tends to predict too low"
     if math.isnan(estimate.rmse_after):
