@@ -27,8 +27,8 @@ def column_warnings(name: str, values: np.ndarray, target: np.ndarray | None) ->
         )
     if target is not None and (correlation := _correlation(values, target)) >= COPY_CORRELATION:
         yield (
-            f"{quoted(name)} all but copies the target (correlation {correlation:.4f}). "
-            "If it is not known at prediction time, leave it out with --drop."
+            f"{quoted(name)} is almost a copy of the target (correlation {correlation:.4f}). "
+            "If you will not know it when you predict, leave it out with --drop."
         )
 
 

@@ -69,7 +69,8 @@ def split_table(table: Table, settings: Settings) -> Split:
     rows, test = _hold_back(scramble(units, settings.seed) / 2.0**64 < settings.test_fraction)
     if settings.group and (units[rows] == units[rows[0]]).all():
         raise PipelineError(
-            f'"{settings.group}" leaves one group to learn from, and validating needs two. '
+            f'"{settings.group}" leaves only one group to learn from, and validation needs a '
+            "second. "
             "Add groups, lower --test-fraction, or leave out --group."
         )
     place = _places(scramble(units[rows], settings.seed + 2**32))
@@ -105,7 +106,7 @@ def _by_time(times: pd.Series, hashes: np.ndarray, settings: Settings) -> Split:
     rows, test = _hold_back(_first(_places(age), settings.test_fraction))
     if np.ptp(age[rows]) == 0:
         raise PipelineError(
-            f'"{times.name}" leaves one time to learn from, and validating needs two. '
+            f'"{times.name}" leaves only one time to learn from, and validation needs a second. '
             "Add rows, lower --test-fraction, or leave out --time."
         )
     search = _fold(rows, _first(_places(age[rows]), settings.validation_fraction))

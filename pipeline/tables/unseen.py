@@ -42,6 +42,7 @@ def unseen_rows(table: Table, seen: Seen | None, relabelled: bool = False) -> Un
         return UnseenRows(table, table, equal_by_chance=int(mask.sum()))
     if mask.all():
         raise PipelineError(
-            f"the model was fitted on all {len(mask):,} rows of {table.name}. Give new rows."
+            f"the model was fitted on all {len(mask):,} rows of {table.name}. Give rows that it "
+            "has not seen."
         )
     return UnseenRows(table, replace(table, frame=table.frame[~mask].reset_index(drop=True)))

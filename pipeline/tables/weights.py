@@ -7,6 +7,7 @@ import numpy as np
 from pipeline.errors import PipelineError
 from pipeline.tables.names import find_name, quoted
 from pipeline.tables.table import Table
+from pipeline.text import number
 
 
 def weighted_by(table: Table, typed: str | None) -> Table:
@@ -18,12 +19,12 @@ def weighted_by(table: Table, typed: str | None) -> Table:
     if name == table.target:
         raise PipelineError(f"{quoted(name)} is the target. Give --weight another column.")
     if cells.dtype.kind != "f":
-        raise PipelineError(f"{where} holds no numbers. Give --weight another column.")
+        raise PipelineError(f"{where} must hold numbers. Fix that column.")
     if (unusable := ~(cells >= 0).to_numpy()).any():
         row = int(unusable.argmax())
-        held = "a gap" if np.isnan(cells.iloc[row]) else f"{cells.iloc[row]:g}"
+        held = "missing" if np.isnan(cells.iloc[row]) else number(cells.iloc[row])
         raise PipelineError(
-            f"{where} is {held} in labelled row {row + 1:,}, and must be 0 or more. Mend it."
+            f"{where} is {held} in labelled row {row + 1:,}, and must be 0 or more. Fix it."
         )
     if not cells.any():
         raise PipelineError(f"{where} is zero in every row. Give some rows a weight.")

@@ -13,6 +13,7 @@ import pandas as pd
 from pipeline.errors import PipelineError
 from pipeline.tables.names import quoted
 from pipeline.tables.table import Table
+from pipeline.text import number
 
 _CODE = re.compile(r"-?(9{3,}[089]?|8{4,})(\.9+)?|-?99")
 TAIL_ROWS = 50  # whose spacing shows how long the tail is
@@ -169,10 +170,11 @@ def _times_as_far(cells: pd.Series, far: np.ndarray) -> pd.Series:
 def _refusal(table: Table, wild: np.ndarray) -> str:
     labels, row, more = table.frame[table.target].to_numpy(), int(wild.argmax()), wild.sum() - 1
     kind = "labelled row" if table.rows_without_target or table.weightless else "row"
-    also = f", and as far out in {more:,} more" if more else ""
-    return (
+    also = f", and as extreme in {more:,} more" if more else ""
+    low, high = number(labels[~wild].min()), number(labels[~wild].max())
+    return (  # the label itself is written as in the file, so that it can be searched for
         f"{quoted(table.target)} is {labels[row]:.15g} in {kind} {row + 1:,} of {table.name}{also}."
-        f" The other labels run from {labels[~wild].min():g} to {labels[~wild].max():g}, and the "
-        "inputs do not explain the gap. Mend it, leave such rows out with --wild-labels drop, or, "
-        "if the label is right, give --wild-labels keep."
+        f" That looks like a mistake: the other values run from {low} to {high}, and the inputs do "
+        "not explain it. Fix it, or leave such rows out with --wild-labels drop. If the value is "
+        "right, give --wild-labels keep."
     )

@@ -46,7 +46,7 @@ def test_a_version_says_what_it_is_and_what_to_beware_of(cli, client):
     assert {each.dataset_name for each in model.metrics} == {"houses.csv"}
     version = client.get_model_version("houses", "1").description
     for page in (run.data.tags[DESCRIPTION], model.tags[DESCRIPTION], version):
-        assert page.count('**Warning:** "tax" all but copies the target') == 1
+        assert page.count('**Warning:** "tax" is almost a copy of the target') == 1
     for row in ("area| number", "garden| true or false", "side| category", "sold| date"):
         assert f"| {row}|" in version.replace("&emsp;|", "|")
     assert 'Predicts "price"' in client.get_registered_model("houses").description

@@ -68,7 +68,7 @@ def test_a_stored_model_is_evaluated_and_corrected_with_its_weights(cli, client)
     assert offset == pytest.approx(10, abs=0.15)
 
 
-@pytest.mark.parametrize(("cell", "said"), [(-1, "is -1 in labelled row 4"), (None, "is a gap")])
+@pytest.mark.parametrize(("cell", "said"), [(-1, "is −1 in labelled row 4"), (None, "is missing")])
 def test_a_weight_that_cannot_be_one_is_named(cell, said):
     frame = two_instruments()
     frame.loc[3, "w"] = cell

@@ -66,7 +66,7 @@ def test_trials_fold_under_their_parent(ui, runs, page):
 
 def test_the_runs_page_shows_its_warning_as_text_and_links_to_its_version(ui, runs, result, page):
     page.goto(f"{ui}/experiments/{runs[0]}/runs/{result['run_id']}?workflowType=machine_learning")
-    page.get_by_text(f'Warning: "{HOSTILE}" all but copies the target').wait_for()
+    page.get_by_text(f'Warning: "{HOSTILE}" is almost a copy of the target').wait_for()
     link = page.get_by_role("link", name="models:/houses/1")
     assert link.get_attribute("href") == "#/models/houses/versions/1"
     page.goto(f"{ui}/runs/{result['run_id']}")  # as a description links to another run
@@ -117,7 +117,7 @@ def test_the_report_and_a_figure_open_among_the_artifacts(ui, runs, result, page
 def test_a_version_leads_back_to_its_run_and_its_data(ui, page):
     page.goto(f"{ui}/models/houses/versions/1")
     page.get_by_text("champion").first.wait_for()
-    page.get_by_text("all but copies the target").wait_for()
+    page.get_by_text("is almost a copy of the target").wait_for()
     page.get_by_role("link", name=RUN).click()
     page.get_by_text(re.compile(r"houses\.csv \(\w+\)")).wait_for()
 

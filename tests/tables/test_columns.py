@@ -97,7 +97,7 @@ def test_timestamps_keep_their_small_differences(planned):
 @pytest.mark.parametrize(
     ("name", "values", "note"),
     [
-        ("tax", NOISE * -0.2 + 3, "all but copies the target"),
+        ("tax", NOISE * -0.2 + 3, "is almost a copy of the target"),
         ("ozone", np.where(COUNT % 10, COUNT, -200), "--na-value=-200"),
         ("date", 45_000 + COUNT, "serial dates"),
     ],

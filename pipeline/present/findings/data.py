@@ -41,7 +41,9 @@ def describe_rows(rows: UnseenRows) -> Result:
     if whole.rows_without_target:
         notes.append(f"Left out {count(whole.rows_without_target, 'row')} with no target.")
     if whole.wild:
-        notes.append(f"Left out {count(whole.wild, 'row')} with a wild label.")
+        notes.append(
+            f"Left out {count(whole.wild, 'row')} with an extreme label (--wild-labels drop)."
+        )
     if whole.encoding:
         notes.append(f"Read {whole.name} as {whole.encoding}. If that is wrong, give --encoding.")
     return Result(
@@ -67,16 +69,18 @@ def _task_facts(task: "Task") -> dict[str, str]:
     if table.weightless:
         data += f", without {count(table.weightless, 'row')} of weight 0"
     if table.wild:
-        data += f"; left out {count(table.wild, 'row')} with a wild label"
+        data += f"; left out {count(table.wild, 'row')} with an extreme label (--wild-labels drop)"
     if table.encoding:
         data += f"; read as {table.encoding} text"
     if task.is_generated:
         data += "; generated for this run"
     parts = f"{len(split.rows):,} to learn from, {len(split.test):,} to test"
     if split.copies:
-        parts += f", with {count(split.copies, 'repeated row')} kept beside the original"
+        parts += (
+            f", with {count(split.copies, 'repeated row')} kept on the same side as the original"
+        )
     if group := task.settings.group:
-        parts += f', with each group of "{group}" on one side'
+        parts += f', with no group of "{group}" in both'
     if time := task.settings.time:
         parts += f'; trained on "{time}" up to {split.last_time}'
     facts = {"Data": data, "Split": parts}
@@ -90,13 +94,13 @@ def _task_notes(task: "Task") -> list[str]:
     split = task.prepared.split
     if 2 * split.replicates > len(split.units):
         notes.append(
-            "Most rows equal another, as often as rows of so few values do by chance. So they "
-            "count as separate measurements, and fall on both sides of each split."
+            "Most rows are equal to another row. With so few distinct values that happens by "
+            "chance, so they count as separate measurements, and may be both trained and tested on."
         )
     if task.scaler_refitted:
         notes.append("The inputs differ from those of --from, so the scaler was fitted again.")
     if changed := task.values_outdated_by:
-        notes.append(f"The search of --from had another {option(changed)}, so it was not used.")
+        notes.append(f"The run of --from had another {option(changed)}, so its search is not used.")
     return notes + (_unseen_notes(task.reference) if task.reference else [])
 
 
@@ -107,8 +111,10 @@ def _unseen_notes(rows: UnseenRows) -> list[str]:
     if rows.equal_by_chance:
         return [
             f"{rows.equal_by_chance:,} of the rows of {name} equal one that the model was fitted "
-            "on. New rows of so few values do that by chance, so none was left out."
+            "on. With so few distinct values that happens by chance, so none was left out."
         ]
     if rows.left_out:
-        return [f"Left out {count(rows.left_out, 'row')} of {name} that the model was fitted on."]
+        return [
+            f"Left out {count(rows.left_out, 'row')} of {name} that the model has already seen."
+        ]
     return []
