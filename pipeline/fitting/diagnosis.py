@@ -6,6 +6,7 @@ from pipeline.engine.scalers import RECIPE_SCALER
 from pipeline.fitting.prepared import Prepared
 from pipeline.serving.model import Model
 from pipeline.settings import Resolved, Settings
+from pipeline.text import number
 
 LOPSIDED = 30  # a ratio of sizes past which no one rate suits every weight
 
@@ -14,24 +15,24 @@ def cure(prepared: Prepared, resolved: Resolved, diverged: bool) -> str:
     """One sentence."""
     settings = resolved.given
     scaler, sample = prepared.scaler(resolved.scaler), prepared.matrix[prepared.sample]
-    numeric = [number for number, each in enumerate(prepared.features) if each.numeric]
+    numeric = [at for at, each in enumerate(prepared.features) if each.numeric]
     if numeric and resolved.scaler not in ("standard", RECIPE_SCALER):
         x = (sample[:, numeric] - scaler.shift[numeric]) / scaler.scale[numeric]
-        if cause := _lopsided(x, [prepared.features[number].name for number in numeric]):
+        if cause := _lopsided(x, [prepared.features[at].name for at in numeric]):
             return f"{cause}: try --scaler standard."
     size = float(np.abs(prepared.dataset.target[prepared.sample]).mean())
     if not settings.scale_target and size > LOPSIDED:
-        return f'"{prepared.table.target}" has values near {_round(size)}: try --scale-target.'
+        return f'"{prepared.table.target}" has values near {_round(size)}: leave out --no-scale-target.'
     if not diverged:
         return "Try more --epochs, or leave out --lr and let `pipeline run` search for it."
     if ":" in settings.loss:
         return f"Check that {settings.loss} is finite for any prediction, or try a lower --lr."
     if resolved.optimizer == "sgd" and settings.reduction == "sum":
-        return "A summed loss multiplies the rate by the batch's rows: try --reduction mean."
+        return "Summing the losses multiplies the rate by the batch size: try --reduction mean."
     stable = prepared.conditioning(resolved.scaler, settings.bias).stable_rate
     if resolved.optimizer == "sgd" and resolved.lr > stable:
-        return f"Gradient descent is stable on these inputs up to {stable:.2g}: try a lower --lr."
-    return f"The learning rate of {resolved.lr:.3g} is too high: try a lower --lr."
+        return f"On these inputs, sgd is stable only up to a rate of {_round(stable)}: try a lower --lr."
+    return f"The learning rate of {number(resolved.lr, 3)} is too high: try a lower --lr."
 
 
 def has_stalled(prepared: Prepared, settings: Settings, model: Model) -> bool:
@@ -62,9 +63,9 @@ def _lopsided(x: np.ndarray, names: list[str]) -> str | None:
     if not 1 / LOPSIDED < size.max() < LOPSIDED:
         return f'"{large}" has values near {_round(size.max())}'
     if distance.max() > LOPSIDED:
-        return f'"{far}" lies {_round(distance.max())} of its deviations from zero'
+        return f'"{far}" lies {_round(distance.max())} standard deviations from zero'
     return None
 
 
 def _round(value: float) -> str:
-    return f"{float(f'{value:.2g}'):,.12g}"
+    return number(float(f"{value:.2g}"))

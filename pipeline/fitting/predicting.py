@@ -17,6 +17,6 @@ def predict_rows(model: Model, matrix: np.ndarray, rows: np.ndarray) -> np.ndarr
 def require_finite(*predictions: np.ndarray) -> None:
     if not all(np.isfinite(each).all() for each in predictions):
         raise DivergedError(
-            "the model predicts NaN or infinity on some rows, so it was not kept. "
-            "Look for extreme values, or try --scaler standard and a lower --lr."
+            "the model predicts NaN or infinity on some rows. Look for extreme values in them, or "
+            "train it again with --scaler standard and a lower --lr."
         )

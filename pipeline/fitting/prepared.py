@@ -27,6 +27,7 @@ from pipeline.tables.split import Split, sample, split_table
 from pipeline.tables.table import Table
 from pipeline.tables.weights import weighted_by
 from pipeline.tables.wild_labels import without_wild_labels
+from pipeline.text import number
 
 SAMPLE_FLOATS = 200_000
 BYTES_PER_ROW = 48  # hashes, targets and predictions
@@ -124,7 +125,8 @@ def prepare(table: Table, settings: Settings) -> Prepared:
     split = split_table(table, settings)
     if np.ptp(target[split.rows]) == 0:
         raise PipelineError(
-            f'"{table.target}" is {target[split.rows[0]]:g} in every row to learn from, so there '
+            f'"{table.target}" is {number(target[split.rows[0]])} in every row to learn from, so '
+            "there "
             "is nothing to learn. Check --target, or add rows."
         )
     columns = plan_columns(table, split.rows, settings, split.units)
@@ -165,10 +167,11 @@ def _check_target(table: Table, target: np.ndarray, settings: Settings) -> None:
     if settings.loss == "poisson" and (count := int((target < 0).sum())):
         raise PipelineError(
             f'--loss poisson needs "{table.target}" to be 0 or more, and it is not in {count:,} '
-            f"of its rows (the lowest is {target.min():g}). Choose another loss, or mend them."
+            f"of its rows (the lowest is {number(target.min())}). Choose another loss, or fix them."
         )
     if settings.target_transform == "log" and (count := int((target <= 0).sum())):
         raise PipelineError(
             f'--target-transform log needs "{table.target}" above 0, and it is not in {count:,} '
-            f"of its rows (the lowest is {target.min():g}). Leave the option out, or mend them."
+            f"of its rows (the lowest is {number(target.min())}). Leave the option out, or fix "
+            "them."
         )
