@@ -22,7 +22,7 @@ def cure(prepared: Prepared, resolved: Resolved, diverged: bool) -> str:
             return f"{cause}: try --scaler standard."
     size = float(np.abs(prepared.dataset.target[prepared.sample]).mean())
     if not settings.scale_target and size > LOPSIDED:
-        return f'"{prepared.table.target}" has values near {_round(size)}: leave out --no-scale-target.'
+        return f'"{prepared.table.target}" is near {_round(size)}: leave out --no-scale-target.'
     if not diverged:
         return "Try more --epochs, or leave out --lr and let `pipeline run` search for it."
     if ":" in settings.loss:
@@ -31,7 +31,7 @@ def cure(prepared: Prepared, resolved: Resolved, diverged: bool) -> str:
         return "Summing the losses multiplies the rate by the batch size: try --reduction mean."
     stable = prepared.conditioning(resolved.scaler, settings.bias).stable_rate
     if resolved.optimizer == "sgd" and resolved.lr > stable:
-        return f"On these inputs, sgd is stable only up to a rate of {_round(stable)}: try a lower --lr."
+        return f"Here sgd is stable only up to a rate of {_round(stable)}: try a lower --lr."
     return f"The learning rate of {number(resolved.lr, 3)} is too high: try a lower --lr."
 
 

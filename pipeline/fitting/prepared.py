@@ -58,7 +58,7 @@ class Prepared:
     @cached_property
     def in_table_order(self) -> list[int]:
         """The features' numbers as a user counts them. The matrix has its columns by name."""
-        place = {name: number for number, name in enumerate(self.table.frame.columns)}
+        place = {name: at for at, name in enumerate(self.table.frame.columns)}
         return sorted(range(len(self.features)), key=lambda n: place[self.features[n].column])
 
     @cached_property
@@ -126,8 +126,7 @@ def prepare(table: Table, settings: Settings) -> Prepared:
     if np.ptp(target[split.rows]) == 0:
         raise PipelineError(
             f'"{table.target}" is {number(target[split.rows[0]])} in every row to learn from, so '
-            "there "
-            "is nothing to learn. Check --target, or add rows."
+            "there is nothing to learn. Check --target, or add rows."
         )
     columns = plan_columns(table, split.rows, settings, split.units)
     if settings.time and not settings.initial_weights:  # which are one an input of the table
@@ -172,6 +171,6 @@ def _check_target(table: Table, target: np.ndarray, settings: Settings) -> None:
     if settings.target_transform == "log" and (count := int((target <= 0).sum())):
         raise PipelineError(
             f'--target-transform log needs "{table.target}" above 0, and it is not in {count:,} '
-            f"of its rows (the lowest is {number(target.min())}). Leave the option out, or fix "
-            "them."
+            f"of its rows (the lowest is {number(target.min())}). Fix them, or leave the option "
+            "out."
         )
