@@ -76,7 +76,7 @@ def score_model(prepared: Prepared, trained: Trained, model: Model) -> Scored:
 def with_its_inputs(model: Model, prepared: Prepared, trained: Trained) -> Model:
     """The model with the facts about its rows by which new rows, and other models, are compared."""
     settings, rows = trained.resolved.given, prepared.split.rows
-    facts = {
+    facts: dict[str, Any] = {
         "profile": profile_inputs(prepared.matrix, rows, prepared.features),
         "metric": trained.resolved.metric,
         "weight": prepared.table.weight,
