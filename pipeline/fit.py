@@ -17,7 +17,6 @@ from pipeline.fitting.kind import Coefficients
 from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.training import Trained
 from pipeline.search.tuning import Tuned
-from pipeline.serving.encoding import encode
 from pipeline.serving.model import Model
 from pipeline.tables.generator import input_names, true_values
 from pipeline.tables.seen import Seen
@@ -105,5 +104,5 @@ class Fit:
         inputs = prepared.table.frame[input_names(generator)].iloc[rows].to_numpy()
         exact, hashes = true_values(generator, inputs), prepared.split.hashes[rows]
         model = self.model if self.trusted else self.scored.model
-        matrix = encode(model.plan, prepared.table.frame.iloc[rows])
+        matrix = model.encode(model.with_inputs(prepared.table.frame.iloc[rows]))
         return score_against_truth(model, matrix, exact, hashes)

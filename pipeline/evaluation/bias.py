@@ -106,15 +106,10 @@ def effective_rows(weights: np.ndarray) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
-def clearly_helps(errors: np.ndarray, old_errors: np.ndarray, weights: np.ndarray) -> bool:
-    """Whether the squared error is lower beyond chance, and not at the cost of most rows."""
+def clearly_lower(errors: np.ndarray, old_errors: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether the squared error is lower beyond chance."""
     rows = effective_rows(weights)
-    is_lower = weights @ errors**2 < weights @ old_errors**2 * math.exp(-CLEAR / rows)
-    return bool(is_lower) and not makes_most_worse(errors, old_errors, weights)
-
-
-def makes_most_worse(errors: np.ndarray, old_errors: np.ndarray, weights: np.ndarray) -> bool:
-    return bool(np.average(np.abs(errors) > np.abs(old_errors), weights=weights) > 0.5)
+    return bool(weights @ errors**2 < weights @ old_errors**2 * math.exp(-CLEAR / rows))
 
 
 class _Regression:

@@ -21,7 +21,6 @@ class Comparison:
     gain: float  # by how much the own error is lower, in the metric
     standard_error: float  # of the gain
     agreement: float  # Wilcoxon's signed rank sum of |rival's error| - |own|, in its deviations
-    harmed: float  # share of the rows whose error is larger by half the rival's median error
 
     @property
     def share(self) -> float:
@@ -56,5 +55,4 @@ def compare(
         score(actual, rival, weights),
         *paired_gain(errors, rival_errors, weights, groups, metric),
         agreement=signed.sum() / (math.sqrt(signed @ signed) or 1),
-        harmed=float(np.average(-closer > np.median(np.abs(rival_errors)) / 2, weights=weights)),
     )

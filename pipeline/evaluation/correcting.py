@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from pipeline.errors import PipelineError
-from pipeline.evaluation.bias import Bias, Form, Residuals, clearly_helps, fit_bias
+from pipeline.evaluation.bias import Bias, Form, Residuals, clearly_lower, fit_bias
 from pipeline.evaluation.forms import candidates, choose_bias
+from pipeline.evaluation.harm import harms_most
 from pipeline.evaluation.scores import COVERAGE, score
 from pipeline.fitting.predicting import predict_rows, require_finite
 from pipeline.serving.correction import Correction, Uncertainty
@@ -86,6 +87,11 @@ def correct_on_reference(model: Model, trusted: Table, settings: Settings) -> Co
         raise PipelineError(
             "the model has a log target, and these labels do not add up to more than 0. Check them."
         )
+    if shows_no_size(model, rows):
+        raise PipelineError(
+            f"all {len(rows.actual)} trusted labels are 0, which shows nothing of how large the "
+            "others are. Add trusted rows."
+        )
     bias = find_bias(model, trusted, rows, settings.form, settings.by)
     before = score(rows.actual, model.correct(rows.prediction, matrix), rows.weights).rmse
     estimate = Estimate("reference", rows, bias, before)
@@ -123,6 +129,11 @@ def find_bias(
     return choose_bias(rows, candidates(model, table, form, by), non_negative, negligible)
 
 
+def shows_no_size(model: Model, rows: Residuals) -> bool:
+    """A few rows of rare counts may all be 0. Corrected on them, it would predict 0 for ever."""
+    return model.non_negative and not rows.actual.any()
+
+
 def label_rmse(model: Model) -> float | None:
     """The error that it was announced with on labels like those that it was trained on."""
     return model.facts.get("label_rmse", model.facts.get("expected_rmse"))
@@ -152,9 +163,9 @@ def _objection(settings: Settings, model: Model, rows: Residuals, bias: Bias) ->
         return "own loss"
     if settings.time:  # the members that erred never saw these rows, and those that serve have
         return "refitted"
-    if model.log_target or clearly_helps(bias.errors, rows.actual - rows.prediction, rows.weights):
-        return None
-    return "unproven"
+    compared = bias.errors, rows.actual - rows.prediction, rows.weights
+    harms = harms_most(rows.actual, *compared, model.is_multiplicative)
+    return None if model.log_target or (clearly_lower(*compared) and not harms) else "unproven"
 
 
 def _typical_ratio(rows: Residuals) -> float:

@@ -26,7 +26,7 @@ class Dependence:
 
 def dependence(model: Model, frame: pd.DataFrame, names: list[str]) -> list[Dependence]:
     """For those of the named columns that have two values to show."""
-    frame = frame.iloc[sample(np.arange(len(frame)), POOL_ROWS)]
+    frame = model.with_inputs(frame.iloc[sample(np.arange(len(frame)), POOL_ROWS)])
     matrix, places = model.encode(frame), features_by_column(model.plan)
     averaged = matrix[sample(np.arange(len(matrix)), AVERAGED_ROWS)]
     kinds = {column["name"]: column["kind"] for column in reversed(model.plan["columns"])}

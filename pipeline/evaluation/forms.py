@@ -13,6 +13,7 @@ from pipeline.serving.encoding import Column, categories, encode
 from pipeline.serving.model import Model
 from pipeline.serving.quantities import Reading, microseconds
 from pipeline.serving.spelling import array_of
+from pipeline.tables.coding import MAX_INDICATORS
 from pipeline.tables.names import quoted
 from pipeline.tables.split import sample
 from pipeline.tables.table import Table
@@ -106,13 +107,14 @@ def _columns(model: Model, table: Table, by: str | None) -> Iterator[Column]:
     for name in [column_to_vary_with(table, by)] if by else names:
         cells, known = table.frame[name], inputs.get(name)
         reading = known["reading"] if known else table.readings[name]
-        if known and "hashes" in known and not by:  # a model never stores a value seen once
+        is_coded = known is not None and "hashes" in known
+        if known and is_coded:  # a model never stores a value seen once
             is_seen = _encoded(known, table)[:, 0] > 0
             cells = cells[is_seen | cells.duplicated(keep=False)]
         if not by and cells.nunique(dropna=False) < 2:
             continue
         if cells.dtype.kind not in "fM" or (known and known["kind"] == "category"):
-            yield _category(name, cells, reading)
+            yield _category(name, cells, reading, is_coded)
             continue
         yield _quantity(name, cells, reading)
         may_be_codes = cells.dtype.kind == "f" and (cells.dropna() % 1 == 0).all()
@@ -120,11 +122,14 @@ def _columns(model: Model, table: Table, by: str | None) -> Iterator[Column]:
             yield _category(name, cells, reading)
 
 
-def _category(name: str, cells: pd.Series, reading: Reading) -> Column:
+def _category(name: str, cells: pd.Series, reading: Reading, is_coded: bool = False) -> Column:
     codes, labels = categories(array_of(cells), reading)
     levels, counts = np.unique(np.array([*labels, ""], object)[codes], return_counts=True)
-    commonest = levels[np.argsort(-counts, stable=True)[:MOST_LEVELS]]
-    return {"name": name, "kind": "category", "reading": reading, "levels": sorted(commonest)}
+    commonest = sorted(levels[np.argsort(-counts, stable=True)[:MOST_LEVELS]]) or [""]
+    column: Column = {"name": name, "kind": "category", "reading": reading, "levels": commonest}
+    if is_coded or len(levels) > MAX_INDICATORS:
+        column["hashing"] = "pending"
+    return column
 
 
 def _quantity(name: str, cells: pd.Series, reading: Reading) -> Column:

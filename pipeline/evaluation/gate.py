@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.errors import PipelineError
 from pipeline.evaluation.comparison import CLEAR, Comparison, compare
 from pipeline.evaluation.correcting import left_out_errors
+from pipeline.evaluation.harm import harms_most
 from pipeline.fitting.predicting import predict_rows
 from pipeline.serving.encoding import encode
 from pipeline.serving.model import Model
@@ -136,8 +137,10 @@ def judge(
         actual, actual - errors[fair], actual - old_errors[fair], weights, groups, metric
     )
     ground = _ground(found, ROUNDING * actual.std(), newer)
-    if ground == "better" and new.model.facts["correction"] == "reference" and found.harmed > 0.5:
-        ground = "harms_most_rows"
+    if ground == "better" and new.model.facts["correction"] == "reference":
+        compared = actual, errors[fair], old_errors[fair], weights
+        if harms_most(*compared, new.model.is_multiplicative, margin=0.5):
+            ground = "harms_most_rows"
     lost = tuple(_lost_inputs(champion.model, table))
     return Decision(ground in ("better", "newer"), ground, (), judges, rows, found, lost)
 

@@ -6,15 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from pipeline.evaluation.bias import (
-    Form,
-    Residuals,
-    clearly_helps,
-    effective_rows,
-    makes_most_worse,
-)
-from pipeline.evaluation.correcting import find_bias, label_rmse, residuals
+from pipeline.evaluation.bias import Form, Residuals, clearly_lower, effective_rows
+from pipeline.evaluation.correcting import find_bias, label_rmse, residuals, shows_no_size
 from pipeline.evaluation.drift import Drift, find_drift
+from pipeline.evaluation.harm import harms_most
 from pipeline.evaluation.scores import COVERAGE, Coverage, Score, measure_coverage, score
 from pipeline.evaluation.segments import Outcomes, outcomes_of
 from pipeline.evaluation.truth import TruthScore, score_against_truth
@@ -116,7 +111,8 @@ def _faults(
     chance = SIGNIFICANT / math.sqrt(effective_rows(weights))
     low = LOW_TRUSTED_COVERAGE if model.uncertainty else LOW_COVERAGE
     lowest = min(low, COVERAGE - chance * math.sqrt(COVERAGE * (1 - COVERAGE)))
-    is_off = abs(own.mean_residual) > chance * own.rmse
+    # Rows that happen to hold no rare event understate the noise.
+    is_off = abs(own.mean_residual) > chance * max(own.rmse, model.facts.get("expected_rmse") or 0)
     tolerated = _tolerated(model, model.facts.get("expected_rmse"), weights)
     if model.uncertainty and coverage and coverage.share >= low:
         # The rows that corrected it may have missed rare large errors, which its own labels showed.
@@ -143,9 +139,10 @@ def _try_correcting(
     bias = find_bias(model, replace(table, frame=table.frame.iloc[some]), rows)
     rmse = math.sqrt(np.average(bias.errors**2, weights=rows.weights))
     compared = bias.errors, errors, rows.weights
-    lower = rmse < WORTHWHILE * own.rmse
-    helps, harms_most = clearly_helps(*compared), makes_most_worse(*compared)
-    return TriedCorrection(bias.form, rmse, lower and helps, lower and harms_most)
+    lower = rmse < WORTHWHILE * own.rmse and not shows_no_size(model, rows)
+    harms = harms_most(rows.actual, *compared, model.is_multiplicative)
+    helps = clearly_lower(*compared) and not harms
+    return TriedCorrection(bias.form, rmse, lower and helps, lower and harms)
 
 
 def _drift(model: Model, matrix: np.ndarray) -> list[Drift]:

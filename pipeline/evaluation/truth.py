@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.evaluation.scores import Score, score
-from pipeline.serving.encoding import encode
 from pipeline.serving.model import Model
 from pipeline.settings import Generator, Settings
 from pipeline.tables.generator import fresh_truth
@@ -35,9 +34,11 @@ def score_against_truth(
 def score_on_truth_table(model: Model, table: Table) -> TruthScore:
     frame = table.frame
     exact, hashes = frame[table.target].to_numpy(), hash_rows(frame, frame.columns)
-    return score_against_truth(model, encode(model.plan, frame), exact, hashes)
+    return score_against_truth(model, model.encode(model.with_inputs(frame)), exact, hashes)
 
 
 def truth_table(generator: Generator | None, model: Model) -> Table | None:
     """Fresh rows with exact labels, which stand in for trusted rows."""
-    return read_for_model(fresh_truth(generator), model.plan, Settings()) if generator else None
+    if generator is None:
+        return None
+    return read_for_model(model.with_inputs(fresh_truth(generator)), model.plan, Settings())

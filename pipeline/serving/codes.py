@@ -12,7 +12,7 @@ from datetime import date, timedelta
 import numpy as np
 
 from .quantities import DAY
-from .spelling import in_float32
+from .spelling import GAP_WORDS, in_float32
 
 # The parts of a label that get a code. Its words say something even of a label that is new.
 VALUE, WORDS = "value", {"first word": 0, "last word": -1}
@@ -30,6 +30,11 @@ def hash_of(text: str) -> str:
 def plainest(level: str) -> str:
     """What other programs make of a label: 007 becomes 7, and a fraction goes through float32."""
     return (level.lstrip("0") or "0") if level.isdecimal() else in_float32(level)
+
+
+def hidden(level: str) -> str:
+    """A label that stands for this one and does not show it. A gap names nobody."""
+    return level if not level or level in GAP_WORDS else f"#{hash_of(plainest(level))}"
 
 
 def word_of(level: str, part: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 import numpy as np
 import pandas as pd
 
-from .codes import CALENDAR, VALUE, WEEKDAYS, calendar_codes, code_of, days_of, weekdays_of
+from .codes import CALENDAR, VALUE, WEEKDAYS, calendar_codes, code_of, days_of, hidden, weekdays_of
 from .quantities import (
     DAY,
     Reading,
@@ -37,6 +37,8 @@ class Column(TypedDict):
     shifts: NotRequired[list[float]]  # times, in the median's units, from which a flag is set
     levels: NotRequired[list[str]]  # labels of a category; that of a gap is ""
     hashes: NotRequired[dict[str, list[str]]]  # in place of many levels: ascending, for each part
+    # A correction's many levels are named while it is found ("pending"), and hashed when "stored".
+    hashing: NotRequired[Literal["pending", "stored"]]
     exact_digits: NotRequired[bool]  # whether two of those would be one if read as numbers
     # Which of "" and words such as "na" training told apart. The first stands for all the others.
     gap_labels: NotRequired[list[str]]
@@ -68,6 +70,15 @@ _NUMBER_OBJECTS = ("floating", "integer", "mixed-integer-float")
 
 def features(plan: Plan) -> list[Feature]:
     return [feature for column in plan["columns"] for feature in _features(column)]
+
+
+def stored_plan(plan: Plan) -> Plan:
+    """Without the names of a correction's many levels."""
+    *columns, last = plan["columns"]
+    if last.get("hashing") != "pending":
+        return plan
+    levels = [hidden(level) for level in last["levels"]]
+    return {**plan, "columns": [*columns, {**last, "levels": levels, "hashing": "stored"}]}
 
 
 def encode(plan: Plan, frame: pd.DataFrame) -> np.ndarray:
@@ -215,6 +226,8 @@ def _as_floats(cells: Any) -> np.ndarray | None:
 def _fill_category(out: np.ndarray, column: Column, cells: Any) -> None:
     codes, names = categories(cells, column["reading"])
     places = _places(column)
+    if column.get("hashing") == "stored":
+        names = [name if name in places else hidden(name) for name in names]
     found = [places.get(name, places.get(in_float32(name), -1)) for name in (*names, "")]
     hot = np.array(found, np.int32)[codes]
     rows = np.flatnonzero(hot >= 0)

@@ -61,6 +61,11 @@ class Model:
         """The float32 (row, feature) matrix that the methods below take."""
         return encode(self.plan, frame)
 
+    def with_inputs(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With gaps for the correction's column, which only the trusted rows need have had."""
+        last = self.plan["columns"][-1]["name"]
+        return frame.assign(**{last: np.nan}) if self.correction.by and last not in frame else frame
+
     def predict_encoded(self, matrix: np.ndarray) -> np.ndarray:
         return self.correct(self.predict_uncorrected(matrix), matrix)
 

@@ -29,7 +29,8 @@ def _made_up_cell(column: Column) -> Any:
     if column["reading"]["type"] == "boolean":
         return True
     if column["kind"] == "category":  # a column of hashes has no names, and takes any
-        return next(filter(None, column.get("levels", [])), "example")
+        named = [] if "hashing" in column else column.get("levels", [])
+        return next(filter(None, named), "example")
     if column["kind"] == "date":
         return f"{np.datetime64(int(column['median']), 'us').astype('datetime64[M]')}-01"
     return float(f"{column['median']:.3g}")

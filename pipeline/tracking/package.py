@@ -11,7 +11,7 @@ import shutil
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import metadata, resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from pipeline.errors import PipelineError
+from pipeline.serving.encoding import stored_plan
 from pipeline.serving.loader import DATA, DESCRIPTION, FORMAT, ONNX, read_model
 from pipeline.serving.model import Model
 from pipeline.tracking.example import write_example
@@ -44,6 +45,7 @@ def save_model(model: Model, folder: Path, exported: Path | None = None) -> None
         shutil.copytree(exported, data, dirs_exist_ok=True)
     else:
         export_model(model, data)
+    model = replace(model, plan=stored_plan(model.plan))
     stored = {
         "format": FORMAT,
         "plan": model.plan,

@@ -1,5 +1,6 @@
 """What `evaluate` finds and advises, and a correction's way through the commands."""
 
+import re
 from pathlib import Path
 
 import mlflow
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 
 from pipeline import workflow
+from pipeline.errors import PipelineError
 from pipeline.evaluation.correcting import correct_on_reference
 from pipeline.evaluation.monitoring import evaluate_model
 from pipeline.evaluation.segments import Outcomes, worst_segments
@@ -17,7 +19,8 @@ from pipeline.settings import Settings
 from pipeline.tables.reading.reader import read_for_model
 from pipeline.tables.unseen import unseen_rows
 from pipeline.task import Handoff
-from tests.samples import QUICK, QUICK_OPTIONS, fit, houses, line, save, task
+from pipeline.tracking.package import load_model, save_model
+from tests.samples import QUICK, QUICK_OPTIONS, fit, houses, line, places, save, task
 
 
 def evaluate(model, frame, seen=None):
@@ -64,6 +67,45 @@ def test_a_correction_that_makes_most_rows_worse_is_not_advised():
     assert found.details["recommendation"] == "retrain" and "most rows worse" in found.verdict
     advised = evaluate(model, fresh.eval("y = y + (2 * x + 1) / 2"))
     assert advised.details["recommendation"] == "correct" and "a factor" in advised.verdict
+
+
+def claims(rows, seed, rate=1.0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=rows)
+    return pd.DataFrame({"x": x, "y": rng.poisson(rate * np.exp(-2.3 + 0.6 * x))})
+
+
+def test_rare_counts_are_corrected_upward_and_never_down_to_nothing():
+    model = fit(claims(2000, 0), **QUICK, loss="poisson").model
+    assert evaluate(model, claims(2000, 1, rate=3)).details["recommendation"] != "keep"
+    assert "most rows worse" not in evaluate(model, claims(2000, 1, rate=3)).verdict
+    quiet = claims(15, 2).assign(y=0)  # one sample in six is like this
+    assert evaluate(model, quiet).details["recommendation"] == "keep"
+    with pytest.raises(PipelineError, match="all 15 trusted labels are 0"):
+        correct_on_reference(model, read_for_model(quiet, model.plan, Settings()), Settings())
+
+
+def test_run_corrects_by_a_column_that_only_the_trusted_rows_have(cli):
+    trusted = line(30, seed=1).assign(rater=np.resize(["a", "b"], 30))
+    save(trusted.assign(y=trusted["y"] + 3 * (trusted["rater"] == "b")), "trusted.csv")
+    options = "--reference=trusted.csv", "--by=rater", "--json"
+    done = cli("run", save(line()), "--target=y", *QUICK_OPTIONS, *options).json
+    assert done["metrics"]["trusted_rmse"] < 0.2
+
+
+def test_a_correction_by_many_levels_is_stored_without_their_names(tmp_path):
+    labelled, trusted = places(1200, 50), places(400, 50, seed=1)
+    trusted["y"] += 8 * (trusted["place"].str[-1] == "3")
+    trusted.loc[0, "place"] = "place of one"
+    model = fit(labelled, **QUICK).model
+    table = read_for_model(trusted, model.plan, Settings())
+    model = correct_on_reference(model, table, Settings(by="place")).model
+    assert len(model.correction.by) == 50
+    save_model(model, tmp_path)
+    stored = "".join(file.read_text() for file in tmp_path.rglob("*.json"))
+    assert not re.search(r"place\d|place of one", stored)
+    loaded = load_model(tmp_path, "the model").predict(trusted)
+    np.testing.assert_allclose(loaded, model.predict(trusted), atol=1e-3)
 
 
 @pytest.mark.parametrize("dates", [False, True])

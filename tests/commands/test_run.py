@@ -125,7 +125,7 @@ def test_the_summary_names_the_last_date_and_what_was_left_out(cli, client):
     frame.loc[3, "y"] = np.nan
     printed = cli("train", save(frame), "--target", "y", "--time", "day", *QUICK_OPTIONS).out
     assert (
-        '"day" up to 2024-03-20' in printed
+        'up to "day" 2024-03-20' in printed
         and "up to 2024-04-09" in printed
         and "1 row with no target" in printed
     )

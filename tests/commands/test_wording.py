@@ -19,7 +19,7 @@ from pipeline.present.findings.accuracy import typical_error, verdict
 def test_the_verdict_tells_a_small_gap_from_an_uncertain_one(rmse, standard_error, standing):
     yardsticks = {
         name: Comparison(
-            "rmse", Score(rmse, 0, 0, 0), Score(each, 0, 0, 0), each - rmse, standard_error, 0, 0
+            "rmse", Score(rmse, 0, 0, 0), Score(each, 0, 0, 0), each - rmse, standard_error, 0
         )
         for name, each in {"least_squares": 10, "mean": 100}.items()
     }

@@ -117,7 +117,7 @@ def describe_repeats(variant: Repeats) -> Result:
         | {heading(key): each.metrics.get(key) for key in shown}
         for place, each in enumerate(variant.results, 1)
     ]
-    metric = next(key for key in ("test_rmse", *shown) if key in shown)
+    metric = next(key for key in ("trusted_rmse", "test_rmse", *shown) if key in shown)
     diverged = f" The other {variant.diverged} diverged." if variant.diverged else ""
     return _model_of(own) + Result(
         verdict=f"Over {count(len(variant.finished), 'repeat')}, the {_error(metric)} is "
