@@ -18,6 +18,7 @@ import pipeline
 from tests.samples import QUICK, QUICK_OPTIONS, houses, save
 
 
+@pytest.mark.slow
 def test_run_gives_what_the_command_gives(cli, client):
     frame = houses().rename(columns={"area": "<script>"})
     result = pipeline.run(frame, target="price", name="houses", **QUICK)

@@ -198,6 +198,7 @@ def test_a_form_that_cannot_be_had_is_refused_before_training(cli, options, mess
     assert not Path("mlflow.db").exists()
 
 
+@pytest.mark.slow
 def test_the_versions_of_a_growing_file_are_one_history(cli, client):
     for rows, epochs in ((200, 1), (300, 40), (400, 40)):
         file = save(line(400)[:rows])

@@ -94,6 +94,7 @@ def test_trusted_rows_judge_even_where_some_agree_with_the_table(train):
 
 
 @pytest.mark.parametrize("transform", ["none", "log"])
+@pytest.mark.slow
 def test_a_champion_keeps_its_own_correction_on_some_of_the_rows_that_gave_it(
     cli, train, transform
 ):
@@ -263,6 +264,7 @@ def test_predict_agrees_with_pyfunc_and_carries_the_input(cli, train):
     assert '"x"' in cli("predict", uri, save(fresh[["y"]], "lacking.csv")).err
 
 
+@pytest.mark.slow
 def test_every_command_that_takes_a_model_takes_its_folder(cli, train):
     uri = train(line(100))["model_uri"]
     folder = mlflow.artifacts.download_artifacts(uri, dst_path="copy")

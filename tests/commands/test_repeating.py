@@ -115,6 +115,7 @@ def test_a_frame_must_be_given_again(cli, client):
     assert repeat(cli, first.to_dict(), save(houses()))["repeat"]["same_model"]
 
 
+@pytest.mark.slow
 def test_an_edit_to_any_file_of_the_users_network_is_on_record(cli, client, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     Path("own_net.py").write_text(NETWORK)

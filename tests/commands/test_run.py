@@ -62,6 +62,7 @@ def test_a_table_becomes_a_registered_model_with_everything_on_record(cli, clien
         assert float(child.params["lr"]) == trial.params["lr"]
 
 
+@pytest.mark.slow
 def test_the_stages_chained_by_hand_give_the_model_of_run(cli, client):
     cli("generate", "noisy", "--rows", 300, "--noise-mean", 4, "--function", "sine")
     data, given = "noisy/data.csv", ["--target", "y", "--seed", 7, "--epochs", 10]
@@ -125,7 +126,7 @@ def test_the_summary_names_the_last_date_and_what_was_left_out(cli, client):
     frame.loc[3, "y"] = np.nan
     printed = cli("train", save(frame), "--target", "y", "--time", "day", *QUICK_OPTIONS).out
     assert (
-        'up to "day" 2024-03-20' in printed
+        '"day" up to 2024-03-20' in printed
         and "up to 2024-04-09" in printed
         and "1 row with no target" in printed
     )

@@ -113,6 +113,7 @@ def test_bias_forms_finds_each_form(cli, client):
     assert all(each["metrics"]["truth_rmse"] < 0.2 for each in variants.values())
 
 
+@pytest.mark.slow
 def test_optimizers_start_alike_and_end_in_the_order_that_theory_gives(cli, client):
     _, variants = study(cli, "optimizers")
     curves = {name: losses(client, each) for name, each in variants.items()}

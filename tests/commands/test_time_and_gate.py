@@ -51,6 +51,7 @@ def test_the_yardsticks_repeat_each_series_own_last_value_and_last_week():
     assert yardsticks["last_week"].rival.rmse == 0
 
 
+@pytest.mark.slow
 def test_a_weekly_job_works_by_itself_and_a_worse_recipe_does_not_get_through(cli, client):
     frame = days(500)
 
@@ -82,6 +83,7 @@ def test_a_champion_that_does_not_know_its_latest_time_is_dated_by_its_rows():
     assert newer == [False, False, True]
 
 
+@pytest.mark.slow
 def test_a_better_recipe_wins_on_the_same_file_under_time(client):
     poor, good = (
         pipeline.run(days(), "y", time="day", name="m", drop=drop, **QUICK) for drop in (["x"], [])

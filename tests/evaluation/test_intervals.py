@@ -142,6 +142,7 @@ def series(seed, step, days=700, shops=1):
 
 
 @pytest.mark.parametrize("time", ["date", "number", None])
+@pytest.mark.slow
 def test_intervals_widen_with_the_horizon_and_cover_a_wandering_level(time):
     missed, growth = [], []
     for seed in range(8):

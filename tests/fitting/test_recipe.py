@@ -20,6 +20,7 @@ def least_squares(x, y, new):
     return np.c_[new, np.ones(len(new))] @ slopes
 
 
+@pytest.mark.slow
 def test_a_noisy_line_is_fitted_straight_and_goes_on_past_the_rows():
     rng = np.random.default_rng(0)
     x, new = rng.random((5000, 1)), np.linspace(-0.3, 1.3, 200)[:, None]
@@ -38,6 +39,7 @@ def test_a_trend_under_a_wave_goes_on_past_the_rows():
     assert rmse(model.predict(new) - truth(new)) < 0.25  # standing still would make it 2.3
 
 
+@pytest.mark.slow
 def test_few_noisy_rows_with_idle_columns_do_no_worse_than_least_squares():
     rng = np.random.default_rng(2)
     x, new = rng.normal(size=(150, 15)), rng.normal(size=(2000, 15))
@@ -47,6 +49,7 @@ def test_few_noisy_rows_with_idle_columns_do_no_worse_than_least_squares():
     assert rmse(own - truth) < rmse(least_squares(x, y, new) - truth)
 
 
+@pytest.mark.slow
 def test_a_wide_linear_table_falls_back_on_the_trend():
     rng = np.random.default_rng(8)
     x, slopes = (rng.random((2600, 140)) < 0.3).astype(float), rng.normal(size=140)

@@ -94,6 +94,7 @@ def test_evaluate_shows_no_correction(client):
     assert "figures/residuals.png" in figures and not any("uncorrected" in f for f in figures)
 
 
+@pytest.mark.slow
 def test_a_study_shows_the_error_that_ranked_it(client):
     Path("study.toml").write_text('loss = ["mse", "mae"]')
     result = pipeline.run(line(), "y", config="study.toml", **QUICK)

@@ -7,6 +7,8 @@ import pytest
 from pipeline.evaluation.effects import Explainer
 from tests.samples import fit
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.filterwarnings("ignore")  # shap's own imports
 def test_a_network_with_interactions_is_explained_as_shap_explains_it():
