@@ -11,7 +11,7 @@ from pipeline.errors import PipelineError
 from pipeline.evaluation.bias import Bias, Form, Residuals, clearly_lower, fit_bias
 from pipeline.evaluation.forms import candidates, choose_bias
 from pipeline.evaluation.harm import harms_most
-from pipeline.evaluation.scores import COVERAGE, score
+from pipeline.evaluation.scores import COVERAGE, measure_coverage, score
 from pipeline.fitting.predicting import predict_rows, require_finite
 from pipeline.serving.correction import Correction, Uncertainty
 from pipeline.serving.intervals import rows_needed
@@ -108,9 +108,9 @@ def correct_on_reference(model: Model, trusted: Table, settings: Settings) -> Co
         facts |= {"optimism": after / within if within else 1}
     uncertainty = _calibrated(model, matrix, rows, bias)
     model = model.corrected(bias.correction, facts, bias.form.by, uncertainty)
-    if model.intervals.supports(COVERAGE):
-        lower, upper = model.bounds(model.encode(trusted.frame), rows.prediction, COVERAGE)
-        estimate = replace(estimate, interval_width=np.average(upper - lower, weights=rows.weights))
+    matrix = model.encode(trusted.frame)  # now with the correction's column
+    if coverage := measure_coverage(model, matrix, rows.prediction, rows.actual, rows.weights):
+        estimate = replace(estimate, interval_width=coverage.width)
     return Corrected(model, estimate)
 
 

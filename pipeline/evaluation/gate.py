@@ -11,7 +11,6 @@ from pipeline.evaluation.comparison import CLEAR, Comparison, compare
 from pipeline.evaluation.correcting import left_out_errors
 from pipeline.evaluation.harm import harms_most
 from pipeline.fitting.predicting import predict_rows
-from pipeline.serving.encoding import encode
 from pipeline.serving.model import Model
 from pipeline.settings import Settings
 from pipeline.tables.identity import hash_rows
@@ -212,7 +211,7 @@ def _honest_errors(
     model, seen = contender.model, contender.seen
     assert seen is not None
     own = replace(_read_by(model, table, settings), weight=table.weight)
-    actual, matrix = own.frame[own.target].to_numpy(), encode(model.plan, own.frame)
+    actual, matrix = own.frame[own.target].to_numpy(), model.encode(own.frame)
     prediction = np.full(len(actual), np.nan)
     # Trusted rows may be an audit of trained ones, whose true labels no model has seen.
     untrained = ~seen.mask(own, "trained", relabelled=judges == "table")

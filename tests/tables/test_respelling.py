@@ -19,10 +19,10 @@ from pipeline.serving.encoding import category_of, encode
 from pipeline.serving.quantities import read_cell
 from pipeline.settings import Settings
 from pipeline.tables.columns import plan_columns
-from pipeline.tables.prediction_files import write_predictions
 from pipeline.tables.reading.arrays import labels, plain_numbers
 from pipeline.tables.reading.inference import reading_of
 from pipeline.tables.reading.reader import read_table
+from tests.tables.predicting import encoded_for_prediction
 
 SETTINGS = Settings(target="price")
 NAMES = ["sold on", "town", "code", "garden", "balance", "income", "price"]
@@ -149,17 +149,6 @@ def learn(source):
     plan = plan_columns(table, np.arange(len(table.frame)), SETTINGS).plan
     assert not table.notes
     return plan, np.column_stack([encode(plan, table.frame), table.frame[table.target]])
-
-
-def encoded_for_prediction(source, plan):
-    seen = []
-
-    def predict(frame):
-        seen.append(encode(plan, frame))
-        return pd.DataFrame({"prediction": np.zeros(len(frame))})
-
-    write_predictions(source, None, plan, Settings(), predict, False, io.BytesIO())
-    return np.concatenate(seen)
 
 
 @quick(50)

@@ -1,6 +1,5 @@
 """Whatever type holds a column, a model is served the inputs that it learned from."""
 
-import io
 import json
 import uuid
 from datetime import UTC, date, datetime, time, timedelta
@@ -18,9 +17,9 @@ from pipeline.serving.encoding import encode, features
 from pipeline.serving.spelling import in_seconds
 from pipeline.settings import Settings
 from pipeline.tables.columns import plan_columns
-from pipeline.tables.prediction_files import write_predictions
 from pipeline.tables.reading.reader import read_for_model, read_table
 from pipeline.tables.reading.sources import as_input
+from tests.tables.predicting import encoded_for_prediction
 
 ROWS = 40
 
@@ -106,24 +105,16 @@ def learn(source, **options):
     return json.loads(json.dumps(plan)), encode(plan, table.frame)
 
 
-def by_the_command(source, plan):
-    seen = []
-
-    def predict(frame):
-        seen.append(encode(plan, frame))
-        return pd.DataFrame({"prediction": np.zeros(len(frame))})
-
-    write_predictions(source, None, plan, Settings(), predict, True, io.BytesIO())
-    return np.concatenate(seen)
-
-
 def assert_served_as_learned(source, frames, which):
     for options in ({}, {"categorical": ("x",)}):
         plan, learned = learn(source, **options)
         inputs = np.unique(learned, axis=0, return_inverse=True)[1]
         assert len(set(inputs)) == len(set(zip(inputs, which, strict=True))) == len(set(which))
         scored = read_for_model(source, plan, Settings()).frame
-        served = [by_the_command(source, plan), *(encode(plan, each) for each in [scored, *frames])]
+        served = [
+            encoded_for_prediction(source, plan, carry=True),
+            *(encode(plan, each) for each in [scored, *frames]),
+        ]
         for matrix in served:
             np.testing.assert_allclose(matrix, learned, rtol=1e-6, atol=1e-5)
         np.testing.assert_allclose(encode(plan, frames[0][3:4]), learned[3:4], atol=1e-5)
