@@ -1,4 +1,4 @@
-"""Holds Ctrl-C back while a store is being written."""
+"""Tells Ctrl-C from a failure, and holds it back while a store is being written."""
 
 import signal
 import threading
@@ -11,6 +11,17 @@ STOPPING = (signal.SIGINT, signal.SIGTERM)
 LONGEST_DELAY = 3  # seconds, for a server that does not answer
 
 Handlers = dict[int, Callable[[int, FrameType | None], Any]]
+
+
+class Stopped(BaseException):
+    """By the signal given. Not a KeyboardInterrupt, which Click turns into a bare "Aborted!"."""
+
+
+def stop_behind(error: BaseException | None) -> BaseException | None:
+    """The signal's exception, if any. A library may have turned it into an error of its own."""
+    if error is None or isinstance(error, Stopped | KeyboardInterrupt):
+        return error
+    return stop_behind(error.__context__)
 
 
 @contextmanager

@@ -15,11 +15,7 @@ from pipeline.commands.background import SECOND_PROCESS_DIED
 from pipeline.errors import PipelineError
 from pipeline.present.terminal import spell_in_any_encoding
 from pipeline.redaction import redact
-from pipeline.signals import STOPPING
-
-
-class Stopped(BaseException):
-    """Not a KeyboardInterrupt, which Click would turn into a bare "Aborted!"."""
+from pipeline.signals import STOPPING, Stopped, stop_behind
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -30,7 +26,7 @@ def main(arguments: list[str] | None = None) -> None:
         with _stoppable():
             status = invoke(arguments)
     except BaseException as error:
-        if not (stopped := _stop_behind(error)):
+        if not isinstance(stopped := stop_behind(error), Stopped):
             raise
         message = "stopped. Run the same command again to go on: finished trials are kept."
         status = _fail(message, 128 + stopped.args[0])
@@ -70,13 +66,6 @@ def _stoppable() -> Iterator[None]:
     finally:
         for number in STOPPING:  # all that is left is to exit
             signal.signal(number, signal.SIG_DFL)
-
-
-def _stop_behind(error: BaseException | None) -> Stopped | None:
-    """A library may have turned it into an exception of its own."""
-    if error is None or isinstance(error, Stopped):
-        return error
-    return _stop_behind(error.__context__)
 
 
 def _fail(message: str, status: int = 1) -> int:

@@ -18,6 +18,7 @@ from mlflow import entities
 
 from pipeline.errors import PipelineError, suggest
 from pipeline.redaction import redact
+from pipeline.signals import stop_behind
 from pipeline.tracking.failures import MissingError, StoreError, TakenError, read_only_error
 from pipeline.tracking.folders import artifact_root
 from pipeline.tracking.store import Store
@@ -272,7 +273,7 @@ def _ending_on_error(run: Run) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        stopped = not isinstance(error, Exception)
+        stopped = not isinstance(stop_behind(error) or error, Exception)
         if stopped:
             run.store.given_up.set()  # whoever pressed Ctrl-C will not wait for a server
         with suppress(StoreError):
