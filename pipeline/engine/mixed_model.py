@@ -44,12 +44,16 @@ class Labelled:
         """(row,) -> (code,): the sum over each level's rows."""
         totals = values.new_zeros(sum(self.sizes))
         for codes, span in zip(self.codes, self.spans, strict=True):
-            totals[span] = codes.bincount(values, span.stop)[span]
+            totals.scatter_add_(0, codes, values)[span.start - 1] = 0
         return totals
+
+    def of_rows(self, values: Tensor) -> Tensor:
+        """(code,) -> (coded column, row)."""
+        return values.expand(len(self.codes), -1).gather(1, self.codes)
 
     def by_row(self, effects: Tensor) -> Tensor:
         """(code,) -> (row,): the sum over each row's levels."""
-        return effects[self.codes].sum(0)
+        return self.of_rows(effects).sum(0)
 
 
 class Mixed(NamedTuple):
@@ -103,7 +107,7 @@ def _solve(ridge: Ridge, rows: Labelled, y: Tensor, weight: Tensor, last: Mixed 
     effects = last.effects if last else torch.zeros_like(mass)
     penalties = last.penalties if last else torch.full_like(mass, float(LEVEL_PENALTIES[-1]))
     penalty = ridge.best_penalty(y - rows.by_row(effects))
-    leverages = ridge.leverages(penalty)
+    leverages = ridge.leverages[penalty]
 
     def unexplained(values: Tensor) -> Tensor:
         return ridge.residuals(values, penalty)
@@ -116,8 +120,8 @@ def _solve(ridge: Ridge, rows: Labelled, y: Tensor, weight: Tensor, last: Mixed 
     rest = y - rows.by_row(effects)
     residual = unexplained(rest)
     # A row with leverage h has moved a part of the fit by its residual times h / (1 - h).
-    others = mass[rows.codes] - weight
-    own_pull = residual * (mass[rows.codes] > 0) * weight / (others.abs() + penalties[rows.codes])
+    own_pull = residual * weight * rows.of_rows(mass.sign())
+    own_pull /= (rows.of_rows(mass) - weight).abs() + rows.of_rows(penalties)
     pull = own_pull.sum(0) + residual * leverages / (1 - leverages).clamp(min=1e-12)
     output = y - residual
     return Mixed(*ridge.line(rest, penalty), effects, penalties, output, output - pull, own_pull)
@@ -134,16 +138,17 @@ def _sweep(
     """Each column in turn gets its likeliest penalty, and its effects, with the others held."""
     effects, penalties, masses = effects.clone(), penalties.clone(), rows.by_level(weight)
     for codes, span in zip(rows.codes, rows.spans, strict=True):
-        residual = residual + effects[codes]
+        residual = residual + effects.gather(0, codes)
         mass, total = masses[span, None], codes.bincount(weight * residual, span.stop)[span, None]
         kept = masses / (masses + penalties)
         degrees = max(free - float(kept.sum() - kept[span].sum()), 1)
         # -2 log likelihood for each penalty, with the effects integrated out.
-        squares = weight @ residual.square() - (total.square() / (mass + LEVEL_PENALTIES)).sum(0)
-        spread = (mass / LEVEL_PENALTIES).log1p().sum(0)
+        variances = mass + LEVEL_PENALTIES  # (level, penalty)
+        squares = weight @ residual.square() - total[:, 0].square() @ variances.reciprocal()
+        spread = variances.log_().sum(0) - len(mass) * LEVEL_PENALTIES.log()
         penalty = LEVEL_PENALTIES[(degrees * squares.clamp(min=1e-30).log() + spread).argmin()]
         penalties[span], effects[span] = penalty, (total / (mass + penalty))[:, 0]
-        residual = residual - effects[codes]
+        residual = residual - effects.gather(0, codes)
     return effects, penalties
 
 

@@ -13,46 +13,45 @@ class Ridge:
         """A slope with twice the `freedom` bears a quarter of the penalty."""
         self._share = weight / weight.sum() * bias  # of each row in the means
         self._mean, self._root = self._share @ x, weight.sqrt()
-        design = (x - self._mean) * self._root[:, None]
-        deviation = design.square().mean(0).sqrt()
+        design = (x - self._mean).mul_(self._root[:, None]).T  # (feature, row)
+        deviation = design.norm(dim=1) / len(x) ** 0.5
         # An indicator keeps its size, so that a rare category is shrunk more than a common one.
-        is_indicator = ((x == 0) | (x == 1)).all(0)
+        is_indicator = torch.addcmul(x, x, x, value=-1).abs_().sum(0) == 0
         self._unit = torch.where(is_indicator | (deviation < 1e-12), 0.5, deviation) / freedom
-        design /= self._unit
+        design /= self._unit[:, None]
 
-        # design = components @ axes.T, decomposed on its shorter side.
-        if len(design) < design.shape[1]:
-            strengths, vectors = torch.linalg.eigh(design @ design.T)
+        # design = axes @ components, decomposed on its shorter side.
+        if len(x) < len(design):
+            strengths, vectors = torch.linalg.eigh(design.T @ design)
             sizes = strengths.clamp(min=1e-13 * float(strengths[-1]) + 1e-30).sqrt()
-            self._components, self._axes = vectors * sizes, design.T @ (vectors / sizes)
+            self._components, self._axes = (vectors * sizes).T, design @ (vectors / sizes)
         else:
-            strengths, self._axes = torch.linalg.eigh(design.T @ design)
-            self._components = design @ self._axes
-        self._strengths = strengths.clamp(min=0)
+            strengths, self._axes = torch.linalg.eigh(design @ design.T)
+            self._components = self._axes.T @ design
+        self._shrinkages = 1 / (PENALTIES[:, None] + strengths.clamp(min=0))  # (penalty, component)
+        # (penalty, row): how far each row's fitted value follows its own label, from 0 to 1.
+        self.leverages = torch.addmm(self._share, self._shrinkages, self._components.square())
 
-    def best_penalty(self, y: Tensor) -> float:
-        if len(self._strengths) == 0:
-            return 1.0
-        target = (y - self._share @ y) * self._root
-        shrinkage = 1 / (self._strengths[:, None] + PENALTIES)  # (component, penalty)
-        fitted = self._components @ (shrinkage * (target @ self._components)[:, None])
-        leverages = self._components.square() @ shrinkage + self._share[:, None]
-        left_out = (target[:, None] - fitted) / (1 - leverages).clamp(min=1e-12)
-        return float(PENALTIES[left_out.square().sum(0).argmin()])
+    def best_penalty(self, y: Tensor) -> int:
+        """Its place among `PENALTIES`, which is how the other methods take it."""
+        if len(self._components) == 0:
+            return 0
+        target = self._centred(y)
+        coordinates = self._shrinkages * (self._components @ target)
+        errors = torch.addmm(target, coordinates, self._components, alpha=-1)
+        return int(errors.div_((1 - self.leverages).clamp_(min=1e-12)).norm(dim=1).argmin())
 
-    def leverages(self, penalty: float) -> Tensor:
-        """How far each row's fitted value follows its own label, from 0 to 1."""
-        return self._components.square() @ (1 / (self._strengths + penalty)) + self._share
+    def residuals(self, y: Tensor, penalty: int) -> Tensor:
+        target = self._centred(y)
+        return (target - self._coordinates(target, penalty) @ self._components) / self._root
 
-    def residuals(self, y: Tensor, penalty: float) -> Tensor:
-        fitted = self._components @ self._coordinates(y, penalty) / self._root
-        return y - self._share @ y - fitted
-
-    def line(self, y: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
+    def line(self, y: Tensor, penalty: int) -> tuple[Tensor, Tensor]:
         """The slopes and the intercept."""
-        slopes = self._axes @ self._coordinates(y, penalty) / self._unit
+        slopes = self._axes @ self._coordinates(self._centred(y), penalty) / self._unit
         return slopes, self._share @ y - self._mean @ slopes
 
-    def _coordinates(self, y: Tensor, penalty: float) -> Tensor:
-        target = (y - self._share @ y) * self._root
-        return target @ self._components / (self._strengths + penalty)
+    def _centred(self, y: Tensor) -> Tensor:
+        return (y - self._share @ y) * self._root
+
+    def _coordinates(self, target: Tensor, penalty: int) -> Tensor:
+        return self._components @ target * self._shrinkages[penalty]

@@ -17,7 +17,8 @@ def fit_logarithms(x: np.ndarray, zeros: np.ndarray) -> Weights:
     """
     origin, centre, gain = np.zeros((3, x.shape[1]))
     knee = np.ones(x.shape[1])
-    for place in np.flatnonzero(np.abs(_skewness(x)) > SKEWED):
+    has_three_values = ((x.min(0) < x) & (x < x.max(0))).any(0)
+    for place in np.flatnonzero(has_three_values & (np.abs(_skewness(x)) > SKEWED)):
         values = x[:, place]
         is_amount = values.min() > zeros[place] - 1e-5
         start = zeros[place] if is_amount else np.median(values)

@@ -93,15 +93,18 @@ def fit_trend(x: Tensor, logs: Tensor, rows: Labelled, loss: Loss, bias: bool) -
 
 
 def _quartiles(x: Tensor) -> Tensor:
-    return torch.from_numpy(np.quantile(x.numpy(), [0.25, 0.5, 0.75], axis=0))
+    """(5, feature), from the lowest value to the highest. NumPy sorts faster than it selects."""
+    ordered = torch.from_numpy(np.sort(x.numpy().T)).T
+    places = torch.linspace(0, len(x) - 1, 5, dtype=x.dtype)
+    return ordered[places.long()].lerp(ordered[places.ceil().long()], places.frac()[:, None])
 
 
 def _wild_values(x: Tensor) -> Tensor:
     """(row, feature). A sparse input has so few other values that one such would set its slope."""
     wild = torch.zeros_like(x, dtype=torch.bool)
-    away = (x - x[len(x) // 2 :].median(0).values).abs()
-    varied = (away > 0).sum(0)
-    lopsided = away.amax(0) > WILD * away.where(away > 0, math.inf).amin(0)
+    away = (x - _quartiles(x)[2]).abs_()
+    varied = away.sign().sum(0)
+    lopsided = away.amax(0) * varied > 1.001 * away.sum(0)  # as an indicator is not
     for place in torch.nonzero(lopsided & (varied >= 4) & (varied < len(x) / 4))[:, 0]:
         own = away[:, place]
         wild[:, place] = own > WILD * own[own > 0].quantile(0.9, interpolation="lower")
@@ -110,12 +113,11 @@ def _wild_values(x: Tensor) -> Tensor:
 
 def _forms(x: Tensor, logs: Tensor) -> tuple[InputForm, Tensor, list[InputForm]]:
     """The straight form, which inputs have long tails, and the shaped forms that differ from it."""
-    lowest, highest = x.aminmax(dim=0)
-    low, median, high = _quartiles(x)
+    lowest, low, median, high, highest = _quartiles(x)
     # The trend stops some way past the rows, so that a wild value does bounded harm.
     onward = torch.where(high > low, ONWARD * (high - low), (highest - lowest) / 2)
     straight, shapes = InputForm(False, lowest - onward, highest + onward), []
-    is_logged = (logs != x).any(0)
+    is_logged = (logs - x).norm(dim=0) > 0
     if is_logged.any():
         # The logarithms are scaled to about one interquartile range. Toward zero they are steep.
         start, end = logs.amin(0), logs.amax(0) + 1

@@ -72,7 +72,8 @@ def in_widths(intervals: Intervals, known: HeldOutErrors) -> np.ndarray:
 
 def hat_functions(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
     """(row, knot): each knot's share in the linear interpolation at a value."""
-    return np.column_stack([np.interp(values, knots, unit) for unit in np.eye(len(knots))])
+    numbers = np.arange(len(knots))
+    return np.maximum(1 - np.abs(np.interp(values, knots, numbers) - numbers[:, None]), 0).T
 
 
 def _with_curves(
@@ -90,7 +91,8 @@ def _with_curves(
     counts = [block.shape[1] for block in blocks + hats]
     penalty = np.repeat([0, POWER_RIDGE, LEAN_RIDGE, LEAN_RIDGE, *[RIDGE] * len(hats)], counts)
     penalty *= _design_effect(known.residual, known)
-    found = _gamma_regression(np.hstack(blocks + hats), error, known.weights, penalty)
+    basis = np.vstack([block.T for block in blocks + hats]).T  # by column, which is faster
+    found = _gamma_regression(basis, error, known.weights, penalty)
     level, power, skew, lean, own, *others = np.split(found, np.cumsum(counts)[:-1])
     return replace(
         flat,
@@ -122,13 +124,16 @@ def _gamma_regression(
     basis: np.ndarray, error: np.ndarray, weights: np.ndarray, penalty: np.ndarray
 ) -> np.ndarray:
     """Ridge-penalised Fisher scoring for error ≈ exp(basis @ found). The first column is all 1."""
-    weighted = basis.T * (weights / weights.mean())
-    inverse = np.linalg.inv(weighted @ basis + np.diag(penalty))
+    weights = weights / weights.mean()
+    rooted = basis * np.sqrt(weights)[:, None]
+    inverse = np.linalg.inv(rooted.T @ rooted + np.diag(penalty))
     found = np.zeros(len(penalty))
     found[0] = math.log(error.mean())
     for _ in range(12):
         surprise = np.minimum(error / np.exp(basis @ found), TAMED) - 1
-        found += inverse @ (weighted @ surprise - penalty * found)
+        found += (step := inverse @ ((weights * surprise) @ basis - penalty * found))
+        if np.abs(step).max() < 1e-3:
+            break
     return found
 
 
@@ -176,6 +181,8 @@ def _level_factors(
 
 def _design_effect(values: np.ndarray, known: HeldOutErrors) -> float:
     """How many rows, given their units and weights, tell as much as one independent row."""
+    if np.ptp(known.weights) == 0 and np.bincount(known.units).max() == 1:
+        return 1.0
     weighted = _standard_ranks(values) * known.weights / known.weights.mean()
     totals = np.bincount(known.units, weighted)
     return max(1.0, float(totals @ totals) / len(values))

@@ -64,7 +64,7 @@ def paired_rows(folds: list[Fold], units: np.ndarray) -> list[np.ndarray]:
 def without_paired(folds: list[Fold], paired: list[np.ndarray]) -> list[Fold]:
     """Member k gives up the paired rows of fold k + 1, which it would have trained on."""
     return [
-        Fold(np.delete(rows, np.searchsorted(rows, following)), validation)
+        Fold(rows[~np.isin(rows, following)], validation)
         for (rows, validation), following in zip(folds, paired[1:] + paired[:1], strict=True)
     ]
 

@@ -34,7 +34,8 @@ def with_better_link(kind: Kind, settings: Settings, prepared: Prepared) -> Prep
     # A tolerance is in the units of the squared error.
     is_plain = settings.loss == "mse" and settings.tolerance is None and not scale.log
     is_free = kind.chooses_link and is_plain and settings.scale_target and settings.bias
-    folds = split.folds[: kind.folds_per_trial(prepared)]
+    # The final members' own rows, so that those members find their trends already fitted.
+    folds = kind.member_folds(prepared, split.folds)[: kind.folds_per_trial(prepared)]
     judged = sum(len(fold.validation) for fold in folds)
     labels = prepared.target[split.rows]
     is_skewed = scale.non_negative and labels.mean() > np.median(labels)  # as products are

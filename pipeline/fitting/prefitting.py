@@ -28,7 +28,8 @@ def regression_sample(
 ) -> tuple[Tensor, Labelled]:
     """Rows enough for the slopes: their scaled inputs, with the codes zeroed, and their labels."""
     rows = sample(rows, max(SAMPLE_FLOATS // (data.matrix.shape[1] + 20), 4000))
-    x = data.gather(rows)[0].double()
+    # Stored a column after the other, which makes each column's statistics several times as fast.
+    x = data.gather(rows)[0].T.contiguous().T.double()
     x[:, [each.place for each in coded]] = 0
     return x, _labelled(data, rows, coded)
 

@@ -1,7 +1,9 @@
 """A table made ready to learn from: split, planned and encoded."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -32,6 +34,8 @@ from pipeline.text import number
 SAMPLE_FLOATS = 200_000
 BYTES_PER_ROW = 48  # hashes, targets and predictions
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -45,7 +49,7 @@ class Prepared:
     target: np.ndarray  # (row,), in its own units
     dataset: Dataset
     scalers: dict[str, Scaler] = field(default_factory=dict)  # by name, as they are fitted
-    _conditionings: dict[tuple[str, bool], Conditioning] = field(default_factory=dict, init=False)
+    _remembered: dict[Hashable, Any] = field(default_factory=dict)  # shared with its copies
 
     @property
     def weights(self) -> np.ndarray:
@@ -112,10 +116,15 @@ class Prepared:
         return self.scalers[name]
 
     def conditioning(self, scaler: str, bias: bool) -> Conditioning:
-        if (scaler, bias) not in self._conditionings:
-            found = conditioning(self.uncoded_sample, self.scaler(scaler), bias)
-            self._conditionings[scaler, bias] = found
-        return self._conditionings[scaler, bias]
+        own, key = self.scaler(scaler), ("conditioning", bias)
+        return self.once(own, key, lambda: conditioning(self.uncoded_sample, own, bias))
+
+    def once(self, scaler: Scaler, key: Hashable, compute: Callable[[], T]) -> T:
+        """What pilots, trials and members all need. `key` names whatever else it depends on."""
+        key = scaler.name, scaler.shift.tobytes(), scaler.scale.tobytes(), key
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        return cast(T, self._remembered[key])
 
 
 def prepare(table: Table, settings: Settings) -> Prepared:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pipeline.engine.job import Outcome, Recipe
 from pipeline.engine.minibatches import place
-from pipeline.engine.networks import alone
+from pipeline.engine.networks import Weights, alone
 from pipeline.engine.scalers import RECIPE_SCALER
 from pipeline.engine.skew import fit_logarithms
 from pipeline.engine.tabular_network import Tabular
@@ -18,6 +18,7 @@ from pipeline.fitting.prefitting import Prefitted, by_position, fit_effects, reg
 from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.ranges import Range
 from pipeline.settings import Resolved
+from pipeline.tables.identity import digest
 from pipeline.tables.split import Fold
 
 LONG_TABLE = 4000  # rows that a member trains on
@@ -76,30 +77,16 @@ class TrendAndLayers(Kind):
     def network(self, resolved: Resolved, prepared: Prepared) -> Tabular:
         numeric = tuple(number for number, each in enumerate(prepared.features) if each.numeric)
         hidden, clips = resolved.hidden or (), resolved.scaler == RECIPE_SCALER
-        logarithms = {}
-        if clips:
-            scaler = prepared.scaler(resolved.scaler)
-            x = (prepared.uncoded_sample - scaler.shift) / scaler.scale
-            logarithms = fit_logarithms(x, -(prepared.centres + scaler.shift) / scaler.scale)
+        logarithms = _logarithms(prepared) if clips else {}
         inputs, bias = len(prepared.features), resolved.given.bias
         return Tabular(inputs, numeric, hidden, bias, clips, prepared.coded, logarithms)
 
     def prefit(self, recipe: Recipe, prepared: Prepared, fold: Fold) -> Prefitted:
-        network, data = recipe.network, place(prepared.dataset, recipe.scaler, "cpu")
-        assert isinstance(network, Tabular)
-        weights = network.prefitted(*regression_sample(data, fold.rows, network.coded), recipe.loss)
-        weights = {name: each.to(data.matrix) for name, each in weights.items()}
-        if not network.coded:
-            return Prefitted(weights)
-        trend = alone(weights | network.logarithms)
-
-        def slopes_alone(x: Tensor) -> Tensor:
-            return network.slopes_alone(trend, x[None]).flatten()
-
-        effects = fit_effects(data, fold.rows, network.coded, recipe.loss, slopes_alone)
-        levels, own_pull = network.levels.prefitted(*effects)
-        weights |= {name: each.to(data.matrix) for name, each in levels.items()}
-        return Prefitted(weights, by_position(data, fold.rows, own_pull))
+        """The layers' widths and the training do not matter to it, so it is fitted once a fold."""
+        assert isinstance(recipe.network, Tabular)
+        inputs = repr(replace(recipe.network, hidden=(), logarithms={}))
+        key = inputs, prepared.dataset.target_scale, repr(recipe.loss), digest(fold.rows)
+        return prepared.once(recipe.scaler, key, lambda: _prefit(recipe, prepared, fold.rows))
 
     def member_folds(self, prepared: Prepared, folds: list[Fold]) -> list[Fold]:
         return ensembling.without_paired(folds, ensembling.paired_rows(folds, prepared.split.units))
@@ -121,6 +108,34 @@ class TrendAndLayers(Kind):
             [_with_remainders(prepared, recipe, prepared.split.rows, each) for each in refitted],
             settled.error_ratio,
         )
+
+
+def _logarithms(prepared: Prepared) -> Weights:
+    scaler = prepared.scaler(RECIPE_SCALER)
+    zeros = -(prepared.centres + scaler.shift) / scaler.scale
+
+    def fit() -> Weights:
+        return fit_logarithms((prepared.uncoded_sample - scaler.shift) / scaler.scale, zeros)
+
+    return prepared.once(scaler, "logarithms", fit)
+
+
+def _prefit(recipe: Recipe, prepared: Prepared, rows: np.ndarray) -> Prefitted:
+    network, data = recipe.network, place(prepared.dataset, recipe.scaler, "cpu")
+    assert isinstance(network, Tabular)
+    weights = network.prefitted(*regression_sample(data, rows, network.coded), recipe.loss)
+    weights = {name: each.to(data.matrix) for name, each in weights.items()}
+    if not network.coded:
+        return Prefitted(weights)
+    trend = alone(weights | network.logarithms)
+
+    def slopes_alone(x: Tensor) -> Tensor:
+        return network.slopes_alone(trend, x[None]).flatten()
+
+    effects = fit_effects(data, rows, network.coded, recipe.loss, slopes_alone)
+    levels, own_pull = network.levels.prefitted(*effects)
+    weights |= {name: each.to(data.matrix) for name, each in levels.items()}
+    return Prefitted(weights, by_position(data, rows, own_pull))
 
 
 def _with_remainders(

@@ -25,8 +25,8 @@ def hash_rows(frame: pd.DataFrame, columns: Iterable[str]) -> np.ndarray:
     """
     total = np.zeros(len(frame), dtype=np.uint64)
     for name in columns:
-        cells = scramble(_cell_bits(frame[name]), _hash_text(name))
-        total += np.where(gaps(frame[name]), np.uint64(0), cells)
+        cells = scramble(_cell_bits(column := frame[name]), _hash_text(name))
+        total += np.where(gaps(column), np.uint64(0), cells)
     return total
 
 

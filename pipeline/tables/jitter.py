@@ -24,7 +24,7 @@ def jitter_key(frame: pd.DataFrame, names: list[str], settings: np.ndarray) -> n
     numbers = [name for name in names if is_quantity(frame[name]) and frame[name].nunique() > 1]
     if len(numbers) < FEWEST_COLUMNS or len(frame) > LARGE_TABLE:
         return None
-    points = np.column_stack([quantity(frame[name]) for name in numbers])  # (row, column)
+    points = np.array([quantity(frame[name]) for name in numbers]).T  # (row, column)
     points = (points - np.nanmean(points, 0)) / np.nanstd(points, 0) / np.sqrt(len(numbers))
     # Text must be equal, and so must the places of the gaps.
     kinds = hash_rows(frame, set(names) - set(numbers)) + hash_rows(frame[numbers].isna(), numbers)
@@ -45,7 +45,7 @@ def _gap(points: np.ndarray, kinds: np.ndarray, settings: np.ndarray) -> float |
     """The widest radius that has a gap beyond it. Replicates of one setting do not count."""
     squares, found = (points**2).sum(1), []
     for probe in np.argsort(settings)[:PROBES]:  # by hash, so that the rows' order is nothing to it
-        squared = squares - 2 * points @ points[probe] + squares[probe]
+        squared = squares - points @ (2 * points[probe]) + squares[probe]
         near = np.flatnonzero(squared <= (2 * RADII[0]) ** 2)
         near = near[(kinds[near] == kinds[probe]) & (settings[near] != settings[probe])]
         found.append(np.searchsorted(np.sort(squared[near]), np.outer([1, 2], RADII) ** 2))

@@ -1,12 +1,17 @@
 """The default model, with nothing given, against least squares and against known truths."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from pipeline import Regressor
 from pipeline.fitting.ensembling import paired_rows, without_paired
+from pipeline.fitting.recipes import build_recipe
+from pipeline.fitting.resolving import resolve
 from pipeline.tables.split import Fold
+from tests.samples import places, task
 
 SHORT = {"lr": 0.03, "frequency_scale": 0.3, "epochs": 40}
 
@@ -118,3 +123,20 @@ def test_paired_rows_are_whole_units_that_two_members_leave_out():
         assert len(own) == 36
         seen = [np.isin(units[own], units[member.rows]).mean() for member in members]
         assert seen == [each not in (number, (number - 1) % 5) for each in range(5)]
+
+
+def test_a_trend_is_fitted_once_for_a_fold_whatever_the_layers():
+    own = task(places(300, 5))
+    kind, prepared = own.kind, own.prepared
+
+    def prefit(fold=0, prepared=prepared, **given):
+        resolved = resolve(kind, replace(own.settings, **given), prepared, {})
+        recipe = build_recipe(kind, resolved, prepared)
+        return kind.prefit(recipe, prepared, prepared.split.folds[fold])
+
+    first = prefit()
+    assert prefit(hidden=(8,), lr=0.001, epochs=3) is first
+    usual = prepared.scaler("robust+clip")
+    rescaled = replace(prepared, scalers={usual.name: replace(usual, scale=2 * usual.scale)})
+    for other in ({"fold": 1}, {"loss": "mae"}, {"bias": False}, {"prepared": rescaled}):
+        assert prefit(**other) is not first
