@@ -24,6 +24,8 @@ TRACED = "torch.onnx.export(dynamo=False)"
 CONVERTED = "torch.onnx.export(dynamo=True)"
 TOLERANCE = 1e-4  # of the predictions' standard deviation
 ROUNDING = 1e-6  # of a prediction: the two runtimes add their float32 numbers in different orders
+BROADCASTING = ("Add", "Sub", "Mul", "Div", "Min", "Max")
+SHORT = range(2, 33)  # lengths of a weight's last axis
 
 
 def trace_module(module: nn.Module, rows: np.ndarray) -> bytes | None:
@@ -87,6 +89,7 @@ def _checked(
         proto = export()
         _drop_notes(proto)
         _add_uncorrected_output(proto.graph)
+        _expand_short_weights(proto.graph)
         proto.producer_name = producer
         graph = proto.SerializeToString()
         served, trained = OnnxNetwork(graph, OUTPUT), TorchNetwork(module)
@@ -103,6 +106,26 @@ def _add_uncorrected_output(graph: onnx.GraphProto) -> None:
     switch = next(node for node in reversed(graph.node) if node.op_type == "Where")
     graph.node.append(onnx.helper.make_node("Identity", [switch.input[2]], [UNCORRECTED]))
     graph.output.append(onnx.helper.make_value_info(UNCORRECTED, graph.output[0].type))
+
+
+def _expand_short_weights(graph: onnx.GraphProto) -> None:
+    """Repeat each weight that has a value a feature for every row, before it meets the rows.
+
+    ONNX Runtime broadcasts row by row, which for 8 features takes four times as long.
+    """
+    short = {each.name for each in graph.initializer if each.dims and each.dims[-1] in SHORT}
+    nodes = []
+    for node in graph.node:
+        if len(node.input) == 1 and node.input[0] in short:  # a weight's copy, or its logarithm
+            short.update(node.output)
+        elif node.op_type in BROADCASTING and len(node.input) == 2 and node.input[1] in short:
+            shape, expanded = f"{node.output[0]}.shape", f"{node.output[0]}.weight"
+            nodes.append(onnx.helper.make_node("Shape", [node.input[0]], [shape]))
+            nodes.append(onnx.helper.make_node("Expand", [node.input[1], shape], [expanded]))
+            node.input[1] = expanded
+        nodes.append(node)
+    graph.ClearField("node")
+    graph.node.extend(nodes)
 
 
 def _drop_notes(message: Message) -> None:

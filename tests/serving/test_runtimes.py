@@ -6,6 +6,7 @@ from pathlib import Path
 
 import mlflow
 import numpy as np
+import onnx
 import onnxruntime
 import pandas as pd
 import pytest
@@ -154,6 +155,12 @@ def test_a_network_that_onnx_cannot_express_is_served_by_torch_and_the_summary_s
     served = mlflow.pyfunc.load_model(str(folder)).predict(line()[["x"]])
     assert served.std() > 0
     np.testing.assert_allclose(pd.read_csv("out.csv")["prediction"], served)
+
+
+def test_short_weights_are_expanded_before_they_meet_the_rows():
+    graph = onnx.load_from_string(saved(fit(houses(), epochs=1).model).network.onnx).graph
+    makers = {node.output[0]: node.op_type for node in graph.node}
+    assert {makers.get(node.input[1]) for node in graph.node if node.op_type == "Max"} == {"Expand"}
 
 
 def test_a_graph_that_predicts_something_else_is_not_kept(monkeypatch):
