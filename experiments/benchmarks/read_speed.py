@@ -45,6 +45,11 @@ def mixed(rows: int, width: int, rng: np.random.Generator) -> dict[str, np.ndarr
     } | numbers(rows, width - 5, rng)
 
 
+def many_valued(rows: int, width: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    customers = np.char.add("C-", rng.integers(0, 100_000, rows).astype(str))
+    return {"customer": customers} | mixed(rows, width - 1, rng)
+
+
 def write_table(path: Path, columns: Callable, rows: int, width: int) -> Path:
     def batches() -> Iterator[pa.RecordBatch]:
         rng = np.random.default_rng(0)
@@ -91,7 +96,7 @@ def compare(what: str, ours: Callable, theirs: Callable, repeats: int = REPEATS)
 
 
 def speed(folder: Path, rows: int) -> None:
-    for columns in (numbers, mixed):
+    for columns in (numbers, many_valued, mixed):
         path = write_table(folder / "table.csv", columns, rows, 10)
         compare(
             f"read, {columns.__name__}",

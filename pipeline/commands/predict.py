@@ -21,13 +21,12 @@ from pipeline.serving.model import Model
 from pipeline.serving.runtimes import StoredNetwork
 from pipeline.settings import Settings
 from pipeline.tables.prediction_files import write_predictions
+from pipeline.tables.reading.batches import threads
 from pipeline.text import count
 from pipeline.tracking.failures import StoreError
 from pipeline.tracking.location import Location, locate_model
 from pipeline.tracking.package import load_model
 from pipeline.tracking.store import open_store
-
-MOST_THREADS = 8  # reading keeps no more than this busy, and each holds a batch
 
 
 def predict(
@@ -62,9 +61,9 @@ def predict(
     with context.timing("predict"), _cores_for(model) as cores, ThreadPoolExecutor(cores) as pool:
         explainer = Explainer(model) if explain else None
         # Explaining takes hundreds of predictions a row, so there the cores share each batch.
-        threads = 1 if explain else min(cores, MOST_THREADS)
+        at_once = 1 if explain else min(cores, threads())
         rows = write_predictions(
-            data, output, model.plan, settings, predict_batch, carry, stream, threads
+            data, output, model.plan, settings, predict_batch, carry, stream, at_once
         )
     where = f" to {output}" if output else ""
     result = Result(

@@ -38,12 +38,15 @@ def require_columns(count: int, table: str) -> None:
 
 def require_memory(needed_bytes: int, what: str, advice: str) -> None:
     """Refuse now what the system would kill later. `advice` is a sentence with the next step."""
-    free = min([psutil.virtual_memory().available, *_address_space_left(), *_cgroups_left()])
-    if needed_bytes > free:
+    if needed_bytes > (free := free_memory()):
         raise PipelineError(
             f"{what} needs about {_size(needed_bytes)} of memory, "
             f"and {_size(max(free, 0))} is free. {advice}"
         )
+
+
+def free_memory() -> int:
+    return min([psutil.virtual_memory().available, *_address_space_left(), *_cgroups_left()])
 
 
 def _address_space_left() -> Iterator[int]:

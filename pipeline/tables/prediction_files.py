@@ -2,9 +2,7 @@
 
 import os
 import sys
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -17,7 +15,7 @@ from pipeline.serving.encoding import Plan
 from pipeline.settings import Settings
 from pipeline.tables.names import quoted, require_names
 from pipeline.tables.reading.arrays import as_text
-from pipeline.tables.reading.batches import CellBatch, RawTable, checked_batches
+from pipeline.tables.reading.batches import CellBatch, RawTable, checked_batches, map_ahead
 from pipeline.tables.reading.parsing import OPTIONS, Parsed, Parser
 from pipeline.tables.reading.reader import parser_for_model
 from pipeline.tables.reading.sources import STANDARD_INPUT, Input, open_source
@@ -43,7 +41,10 @@ def write_predictions(
 
     def results(opened: RawTable) -> Iterator[pa.RecordBatch]:
         nonlocal written
-        for batch, predicted in _predicted(_inputs(opened, plan, settings), predict, threads):
+        inputs = _inputs(opened, plan, settings)
+        for batch, predicted in map_ahead(
+            lambda each: (each[0], predict(each[1])), inputs, threads
+        ):
             columns = _carried(opened, batch, list(predicted.columns)) if carry else {}
             yield pa.record_batch(
                 columns | {name: predicted[name].to_numpy() for name in predicted}
@@ -56,22 +57,6 @@ def write_predictions(
         else:
             write_file(results(opened), output)
     return written
-
-
-def _predicted(
-    batches: Iterator[tuple[CellBatch, pd.DataFrame]],
-    predict: Callable[[pd.DataFrame], pd.DataFrame],
-    threads: int,
-) -> Iterator[tuple[CellBatch, pd.DataFrame]]:
-    """In order, while the next few are read. The pool's own `map` would read them all first."""
-    pending: deque[tuple[CellBatch, Future[pd.DataFrame]]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for batch, inputs in batches:
-            pending.append((batch, pool.submit(predict, inputs)))
-            if len(pending) > threads:
-                oldest, future = pending.popleft()
-                yield oldest, future.result()
-        yield from ((batch, future.result()) for batch, future in pending)
 
 
 def _is_same_file(source: Input, output: Path) -> bool:

@@ -1,11 +1,12 @@
 """What every format is read into: column names, and batches of raw cells."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +14,18 @@ import pyarrow.compute as pc
 
 from pipeline.errors import PipelineError
 from pipeline.serving.spelling import label
+from pipeline.tables.limits import free_memory
 from pipeline.tables.names import quoted
 from pipeline.tables.reading.arrays import as_text, from_objects
 from pipeline.tables.reading.layout import LayoutError, is_blank
 
 CellBatch = list[pa.Array]  # one array a column
+T = TypeVar("T")
+R = TypeVar("R")
 
 CELLS_AT_ONCE = 500_000
+MOST_THREADS = 8  # Python keeps no more than this busy, and each holds a batch
+BYTES_PER_CORE = 300_000_000  # `ulimit -v` counts the heap that each of its threads reserves
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|(sum|summe|gesamt|average|mean):?")
 
 
@@ -46,13 +52,20 @@ def batched(rows: Iterable[Sequence[Any]], width: int) -> Iterator[CellBatch]:
         yield [from_objects(cells) for cells in zip(*some, strict=True)]
 
 
-def read_ahead(batches: Iterator[CellBatch]) -> Iterator[CellBatch]:
-    """Arrow splits the next batch on another core while this one is converted."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch
+def threads() -> int:
+    """One a core, as far as memory allows. Arrow's count heeds OMP_NUM_THREADS, as torch's does."""
+    return max(1, min(pa.cpu_count(), MOST_THREADS, free_memory() // BYTES_PER_CORE))
+
+
+def map_ahead(action: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+    """In order, while threads work on the next few. A pool's own `map` takes all items at once."""
+    pending: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(action, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 def without_blank_end(batches: Iterable[CellBatch]) -> Iterator[CellBatch]:

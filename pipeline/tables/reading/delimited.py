@@ -1,12 +1,13 @@
 """CSV, TSV and space-aligned text.
 
-Arrow reads a UTF-8 file whose rows all have the header's width. Python's csv module reads any
-other, because it can leave lines out and can name the one at fault.
+Arrow splits a UTF-8 file, a block on each core, as far as its rows have the header's width.
+Python's csv module reads the rest, because it can leave lines out and can name the one at fault.
 """
 
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import dropwhile, islice
 
@@ -23,7 +24,8 @@ from pipeline.tables.reading.batches import (
     CellBatch,
     RawTable,
     batched,
-    read_ahead,
+    map_ahead,
+    threads,
     without_blank_end,
 )
 from pipeline.tables.reading.layout import (
@@ -43,7 +45,8 @@ WIDE_GAP = "  "  # or wider: aligned columns whose cells have single spaces in t
 SEPARATORS = ["\t", ";", "|", ",", " ", WIDE_GAP]
 NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 FEWEST_LINES, SAMPLE_LETTERS = 4, 1 << 17  # the sample of a very wide table has few lines
-BLOCK = 1 << 21
+BLOCK = 1 << 21  # bytes
+END = "0"
 
 
 @dataclass(frozen=True)
@@ -86,19 +89,30 @@ def read_delimited(
     skips_data = any(not 0 <= line < layout.first_line for line in settings.skip_lines)
     suits_arrow = file.is_utf8 and not dialect.padded and not skips_data
 
-    def split() -> Iterator[CellBatch]:
-        if suits_arrow and _is_regular(file, dialect, layout):
-            yield from read_ahead(_regular_batches(file, dialect, layout))
-        else:
-            with file.open_text() as text:
-                rows = full_rows(table, dialect.split(text, settings), layout, sample)
-                yield from batched(rows, len(layout.names))
-
     def batches() -> Iterator[CellBatch]:
-        return without_blank_end(_require_closed_quotes(table, batch, dialect) for batch in split())
+        done = 0
+        if suits_arrow:
+            with suppress(pa.ArrowInvalid):
+                for batch in _regular_batches(table, file, dialect, layout):
+                    yield batch
+                    done += len(batch[0])
+                    if len(batch) == 1:  # to `Dialect.split`, a line of spaces is no row
+                        done -= pc.utf8_is_space(batch[0]).true_count
+                return
+        with file.open_text() as text:
+            rows = full_rows(table, dialect.split(text, settings), layout, sample)
+            for batch in batched(islice(rows, done, None), len(layout.names)):
+                yield _require_closed_quotes(table, batch, dialect)
 
     rows = file.path.stat().st_size * len(head) // len("".join(head).encode(file.encoding))
-    return RawTable(table, layout.names, batches, rows, dialect.separator, has_lines=True)
+    return RawTable(
+        table,
+        layout.names,
+        lambda: without_blank_end(batches()),
+        rows,
+        dialect.separator,
+        has_lines=True,
+    )
 
 
 def _find_dialect(
@@ -136,49 +150,64 @@ def _find_dialect(
     return max(dialects, key=fit)
 
 
-def _is_regular(file: TextFile, dialect: Dialect, layout: Layout) -> bool:
-    """Splits the whole file, and keeps none of its cells."""
-    nothing = pyarrow.csv.ConvertOptions(include_columns=[""], include_missing_columns=True)
-    try:
-        _open_csv(file, dialect, layout, nothing).read_all()
-    except pa.ArrowInvalid:
-        return False
-    return True
-
-
-def _regular_batches(file: TextFile, dialect: Dialect, layout: Layout) -> Iterator[CellBatch]:
+def _regular_batches(
+    table: str, file: TextFile, dialect: Dialect, layout: Layout
+) -> Iterator[CellBatch]:
+    """Raises ArrowInvalid at the first block that Arrow cannot split."""
+    names = [str(at) for at in range(len(layout.names))]
+    # Put after each block. If it does not come out as a row, the block ended within quotes.
+    last_row = f"\n{dialect.separator.join(END * len(names))}".encode()
+    parse = pyarrow.csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=True)
     as_text = pyarrow.csv.ConvertOptions(
-        column_types={str(at): pa.string() for at in range(len(layout.names))},
+        column_types=dict.fromkeys(names, pa.string()),
         null_values=[""],
         strings_can_be_null=True,
         check_utf8=False,  # cell by cell, it takes a fifth of the time
     )
-    for batch in _open_csv(file, dialect, layout, as_text):
-        for cells in batch.columns:
-            if bytes_of(cells).max(initial=0) > 127:
-                try:
-                    cells.validate(full=True)
-                except pa.ArrowInvalid as error:
-                    raise UnicodeError from error
-        if batch.num_rows:
-            yield batch.columns
+
+    def split(numbered: tuple[int, bytearray]) -> CellBatch:
+        at, block = numbered
+        if not block.isascii():
+            block.decode()  # or raise a UnicodeError
+        block += last_row
+        skipped = 0 if at else layout.first_line - 1
+        read = pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=len(block), skip_rows=skipped, column_names=names
+        )
+        cells = pyarrow.csv.read_csv(pa.BufferReader(block), read, parse, as_text)
+        if cells.columns[-1][-1:].to_pylist() != [END]:
+            raise pa.ArrowInvalid
+        batch = [column.chunk(0)[:-1] for column in cells.combine_chunks().columns]
+        return _require_closed_quotes(table, batch, dialect) if b'"' in block else batch
+
+    blocks = _blocks(file, max(BLOCK, 8192 * len(names)))
+    yield from (batch for batch in map_ahead(split, enumerate(blocks), threads()) if len(batch[0]))
 
 
-def _open_csv(
-    file: TextFile, dialect: Dialect, layout: Layout, convert: pyarrow.csv.ConvertOptions
-) -> pa.RecordBatchReader:
-    width = len(layout.names)
-    # Arrow's threads may still be reading ahead when we stop, so the file is left for it to close.
-    return pyarrow.csv.open_csv(
-        file.open_bytes(),
-        pyarrow.csv.ReadOptions(
-            column_names=[str(at) for at in range(width)],
-            skip_rows=layout.first_line - 1,
-            block_size=max(BLOCK, 8192 * width),
-        ),
-        pyarrow.csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=True),
-        convert,
-    )
+def _blocks(file: TextFile, size: int) -> Iterator[bytearray]:
+    """Of whole rows, unless a stray quote hides where they end."""
+    with file.open_bytes() as stream:
+        block = bytearray(stream.read_buffer(size))
+        while more := stream.read_buffer(size):
+            end = _end_of_rows(block)
+            rest = block[end:]
+            del block[end:]
+            yield block
+            block = rest + more
+        yield block
+
+
+def _end_of_rows(block: bytearray) -> int:
+    """After the last line break that follows an even number of quotes, or else the very last."""
+    line_break = b"\n" if b"\n" in block else b"\r"
+    last = end = block.rfind(line_break) + 1
+    quotes = block.count(b'"', 0, end) if b'"' in block else 0
+    while quotes % 2:
+        earlier = block.rfind(line_break, 0, block.rfind(b'"', 0, end)) + 1
+        quotes, end = quotes - block.count(b'"', earlier, end), earlier
+    if not last:
+        raise pa.ArrowInvalid
+    return end or last
 
 
 def _require_closed_quotes(table: str, batch: CellBatch, dialect: Dialect) -> CellBatch:

@@ -1,23 +1,26 @@
 """Reads a whole table: to train on, or to score or correct a model with."""
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from pipeline.errors import PipelineError
 from pipeline.serving.encoding import Plan
 from pipeline.settings import Settings
 from pipeline.tables.limits import SMALLER, require_memory, require_rows
 from pipeline.tables.names import find_names, quoted, require_names
-from pipeline.tables.reading.batches import RawTable, checked_batches
+from pipeline.tables.reading.batches import RawTable, checked_batches, threads
+from pipeline.tables.reading.column_buffer import ColumnBuffer
 from pipeline.tables.reading.layout import LayoutError
 from pipeline.tables.reading.parsing import Parsed, Parser
 from pipeline.tables.reading.sources import Input, open_source
 from pipeline.tables.table import Table
 
-BYTES_TO_START = 40_000_000  # Arrow waits for ever for a thread that has no room for its stack
+BYTES_TO_START = 60_000_000  # for blocks of the file, and the stacks of threads
 BYTES_PER_CELL = 10  # a float64, and room to work on one column
 CELLS_BETWEEN_CHECKS = 20_000_000
 
@@ -104,16 +107,22 @@ def _parse_columns(source: RawTable, parser: Parser, names: Collection[str]) -> 
     expected = source.rows + source.rows // 16  # of text, it is an estimate
     columns = {name: parser.new_buffer(name, expected) for name in names}
     rows = checked = 0
-    for batch in checked_batches(source, parser.levels):
-        for name, cells in zip(source.names, batch, strict=True):
-            if name in columns:
-                columns[name].add(cells)
-        rows += len(batch[0])
-        require_rows(rows, source.name)
-        if (rows - checked) * width > CELLS_BETWEEN_CHECKS:  # a compressed file hides its size
-            checked = rows
-            require_memory(CELLS_BETWEEN_CHECKS * BYTES_PER_CELL, f"{what} further", SMALLER)
+    with ThreadPoolExecutor(cores := threads()) as pool:
+        for batch in checked_batches(source, parser.levels):
+            named = zip(source.names, batch, strict=True)
+            pairs = [(columns[name], cells) for name, cells in named if name in columns]
+            list(pool.map(_add_cells, (pairs[at::cores] for at in range(cores))))
+            rows += len(batch[0])
+            require_rows(rows, source.name)
+            if (rows - checked) * width > CELLS_BETWEEN_CHECKS:  # a compressed file hides its size
+                checked = rows
+                require_memory(CELLS_BETWEEN_CHECKS * BYTES_PER_CELL, f"{what} further", SMALLER)
     return parser.parse(columns)
+
+
+def _add_cells(pairs: list[tuple[ColumnBuffer, pa.Array]]) -> None:
+    for column, cells in pairs:
+        column.add(cells)
 
 
 def _labelled(
