@@ -1,8 +1,14 @@
-"""Noisy data with a known truth."""
+"""Noisy data with a known truth.
+
+It is made a block of rows at a time, and is the same whatever the size of the blocks.
+"""
 
 import hashlib
 import json
 import math
+import shutil
+from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -15,6 +21,7 @@ from pyarrow import csv
 from pipeline.errors import PipelineError, require_format
 from pipeline.settings import Generator, option, parse
 from pipeline.tables.limits import require_memory
+from pipeline.tables.reading.batches import map_ahead, threads
 
 TARGET = "y"
 MANIFEST = "generated.json"
@@ -22,6 +29,11 @@ FORMAT = 2
 FRIEDMAN_FEATURES = 5
 FRESH_ROWS = 2000
 FIRST_DAY = np.datetime64("2024-01-01")
+CELLS_AT_ONCE = 1 << 16
+BYTES_PER_NUMBER = 19  # in a CSV file
+SMALLER = "Lower --rows or --features."
+
+Random = np.random.Generator
 
 
 @dataclass(frozen=True)
@@ -34,31 +46,54 @@ class Generated:
 
 
 def generate(generator: Generator) -> Generated:
-    count = len(input_names(generator))
+    cells = (generator.rows + generator.reference_rows) * (len(input_names(generator)) + 4)
+    require_memory(24 * cells, "generating these rows", SMALLER)
+    blocks, labels = zip(*noisy_blocks(generator), strict=True)
+    truth = pd.concat(blocks, ignore_index=True)
+    reference = pd.concat(_reference_blocks(generator), ignore_index=True)
+    return Generated(truth.assign(**{TARGET: np.concatenate(labels)}), truth, reference)
+
+
+def noisy_blocks(generator: Generator) -> Iterator[tuple[pd.DataFrame, np.ndarray]]:
+    """Rows with exact labels, and their noisy labels."""
     for bias, column in (("site_bias", "sites"), ("drift", "days")):
         if getattr(generator, bias) and getattr(generator, column) < 2:
             raise PipelineError(f"{option(bias)} needs {option(column)} of 2 or more. Add that.")
-    require_memory(
-        24 * (generator.rows + generator.reference_rows) * (count + 4),
-        "generating these rows",
-        "Lower --rows or --features.",
-    )
-    inputs, noise, reference = np.random.default_rng(generator.seed).spawn(3)
-    unit = _unit_inputs(generator.sampling, generator.rows, count, inputs)
-    truth = _labelled(generator, unit, inputs)
-    labels = _misread(generator, truth) + _noise(generator, unit[:, 0], noise)
-    if not np.isfinite(labels).all():
-        raise PipelineError("the labels overflow. Lower --coefficients or --feature-scales.")
-    unit = _unit_inputs("spread", generator.reference_rows, count, reference)
-    trusted = _labelled(generator, unit, reference)
-    trusted[TARGET] += generator.reference_noise * reference.standard_normal(len(trusted))
-    return Generated(truth.assign(**{TARGET: labels}), truth, trusted)
+    inputs, noise, _ = np.random.default_rng(generator.seed).spawn(3)
+    blocks, root3 = _blocks(generator, generator.rows), math.sqrt(3)
+    standard = {  # each with a deviation of 1
+        "normal": lambda rng, rows: rng.standard_normal(rows),
+        "uniform": lambda rng, rows: rng.uniform(-root3, root3, rows),
+        "heavy": lambda rng, rows: rng.standard_t(3, rows) / root3,
+    }[generator.noise]
+    by_site = site_biases(generator)
+    for (unit, truth), drawn, chance in zip(
+        _exact_blocks(generator, generator.sampling, blocks, inputs),
+        _drawn(standard, blocks, noise),
+        _drawn(Random.random, blocks, noise),
+        strict=True,
+    ):
+        deviation = generator.noise_scale * (1 + generator.noise_growth * unit[:, 0])
+        outliers = generator.outlier_size * (chance < generator.outliers)
+        errors = generator.noise_mean + deviation * drawn + outliers
+        labels = (_misread(generator, truth, by_site) + errors).to_numpy()
+        if not np.isfinite(labels).all():
+            raise PipelineError("the labels overflow. Lower --coefficients or --feature-scales.")
+        yield truth, labels
+
+
+def _reference_blocks(generator: Generator) -> Iterator[pd.DataFrame]:
+    *_, rng = np.random.default_rng(generator.seed).spawn(3)
+    blocks = _blocks(generator, generator.reference_rows)
+    for _, trusted in _exact_blocks(generator, "spread", blocks, rng):
+        trusted[TARGET] += generator.reference_noise * rng.standard_normal(len(trusted))
+        yield trusted
 
 
 def fresh_truth(generator: Generator) -> pd.DataFrame:
     """Exact rows that are in none of the generated tables."""
     rng = np.random.default_rng([generator.seed, FRESH_ROWS])
-    return _labelled(generator, rng.random((FRESH_ROWS, len(input_names(generator)))), rng)
+    return next(_exact_blocks(generator, "random", [range(FRESH_ROWS)], rng))[1]
 
 
 def site_biases(generator: Generator) -> dict[str, float]:
@@ -105,77 +140,121 @@ def _per_feature(generator: Generator, name: str) -> np.ndarray:
     return np.broadcast_to(values, count)
 
 
-def _unit_inputs(sampling: str, rows: int, count: int, rng: np.random.Generator) -> np.ndarray:
+def _blocks(generator: Generator, rows: int) -> list[range]:
+    """At least one. BLAS takes a few rows at a time, and rounds a remainder in another way."""
+    step = 64 * max(CELLS_AT_ONCE // (64 * len(input_names(generator))), 16)
+    return [range(start, min(start + step, rows)) for start in range(0, rows or 1, step)]
+
+
+def _drawn(
+    draw: Callable[[Random, int], np.ndarray], blocks: list[range], rng: Random
+) -> Iterator[np.ndarray]:
+    """The blocks of one draw for all rows. At once, `rng` moves on to where that would leave it."""
+    own = deepcopy(rng)
+    for rows in blocks:
+        draw(rng, len(rows))
+    return (draw(own, len(rows)) for rows in blocks)
+
+
+def _unit_inputs(
+    sampling: str, blocks: list[range], count: int, rng: Random
+) -> Iterator[np.ndarray]:
     """(row, feature), from 0 to 1. Features are shuffled apart, or they would be copies."""
     if sampling == "random":
-        return rng.random((rows, count))
+        return _drawn(lambda rng, rows: rng.random((rows, count)), blocks, rng)
+    total = blocks[-1].stop
+    require_memory(total * (16 + 4 * count), "generating these rows", SMALLER)
+    places = np.arange(total, dtype=np.int32)
     if sampling == "grid":
-        steps = np.linspace(0, 1, rows)
-    else:  # one in each of `rows` equal parts, so that a few rows still span the range
-        steps = (np.arange(rows) + rng.random(rows)) / max(rows, 1)
-    return np.column_stack([steps, *(rng.permutation(steps) for _ in range(count - 1))])
+        steps = np.linspace(0, 1, total)
+    else:  # one in each of so many equal parts, so that a few rows still span the range
+        steps = (places + rng.random(total)) / max(total, 1)
+    orders = [places, *(rng.permutation(places) for _ in range(count - 1))]
+    return (
+        np.column_stack([steps[order[rows.start : rows.stop]] for order in orders])
+        for rows in blocks
+    )
 
 
-def _labelled(generator: Generator, unit: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
-    """With exact labels, on which the site and the date have no effect."""
-    x = unit * _per_feature(generator, "feature_scales")
-    frame = pd.DataFrame(x, columns=input_names(generator))
+def _exact_blocks(
+    generator: Generator, sampling: str, blocks: list[range], rng: Random
+) -> Iterator[tuple[np.ndarray, pd.DataFrame]]:
+    """Unit inputs, and their rows with exact labels, on which site and date have no effect."""
+    names, sites = input_names(generator), np.array(list(site_biases(generator)), object)
+    units = _unit_inputs(sampling, blocks, len(names), rng)
     if generator.sites:
-        frame["site"] = np.array(list(site_biases(generator)), object)[
-            rng.permutation(len(x)) % generator.sites
-        ]
+        order = np.arange(blocks[-1].stop, dtype=np.int32)
+        rng.shuffle(order)
     if generator.days:
-        frame["date"] = FIRST_DAY + rng.integers(generator.days, size=len(x))
-    return frame.assign(**{TARGET: true_values(generator, x)})
+        days = _drawn(lambda rng, rows: rng.integers(generator.days, size=rows), blocks, rng)
+    for rows, unit in zip(blocks, units, strict=True):
+        x = unit * _per_feature(generator, "feature_scales")
+        frame = pd.DataFrame(x, columns=names)
+        if generator.sites:
+            frame["site"] = sites[order[rows.start : rows.stop] % generator.sites]
+        if generator.days:
+            frame["date"] = FIRST_DAY + next(days)
+        yield unit, frame.assign(**{TARGET: true_values(generator, x)})
 
 
-def _misread(generator: Generator, truth: pd.DataFrame) -> pd.Series:
+def _misread(generator: Generator, truth: pd.DataFrame, by_site: dict[str, float]) -> pd.Series:
     """The labels with each bias but the constant one, which is the mean of the noise."""
     labels = generator.gain * truth[TARGET]
     if generator.site_bias:
-        labels += truth["site"].map(site_biases(generator))
+        labels += truth["site"].map(by_site)
     if generator.drift:
         labels += generator.drift * (truth["date"] - FIRST_DAY).dt.days / (generator.days - 1)
     return labels
 
 
-def _noise(generator: Generator, along: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    rows, root3 = len(along), math.sqrt(3)
-    standard = {  # each with a deviation of 1
-        "normal": lambda: rng.standard_normal(rows),
-        "uniform": lambda: rng.uniform(-root3, root3, rows),
-        "heavy": lambda: rng.standard_t(3, rows) / root3,
-    }[generator.noise]()
-    deviation = generator.noise_scale * (1 + generator.noise_growth * along)
-    outliers = generator.outlier_size * (rng.random(rows) < generator.outliers)
-    return generator.noise_mean + deviation * standard + outliers
-
-
-def check_folder(folder: Path) -> None:
+def check_folder(generator: Generator, folder: Path) -> None:
     """Only files that were generated, and are unchanged since, may be written over."""
-    for path in (folder / f"{part.name}.csv" for part in fields(Generated)):
-        if path.exists() and _file_digest(path) not in _manifest(path).get("files", ()):
+    free = shutil.disk_usage(next(filter(Path.exists, [folder, *folder.absolute().parents]))).free
+    for path in filter(Path.exists, (folder / f"{part.name}.csv" for part in fields(Generated))):
+        if _file_digest(path) not in _manifest(path).get("files", ()):
             raise PipelineError(
                 f"{path} is not as generate wrote it. Move it, or give a new folder."
             )
+        free += path.stat().st_size
+    rows = 2 * generator.rows + generator.reference_rows
+    if (needed := BYTES_PER_NUMBER * rows * (len(input_names(generator)) + 1)) > free:
+        raise PipelineError(
+            f"these rows need about {needed / 1e9:,.1f} GB of disk, and {free / 1e9:,.1f} GB is "
+            f"free. {SMALLER}"
+        )
 
 
-def write_generated(generator: Generator, generated: Generated, folder: Path) -> list[Path]:
+def write_generated(generator: Generator, folder: Path) -> list[Path]:
     """Write the tables, and a manifest by which a later run knows their truth."""
     folder.mkdir(parents=True, exist_ok=True)
-    tables = {name: frame for name, frame in vars(generated).items() if len(frame)}
-    for name in vars(generated):
+    tables = {
+        "data": (truth.assign(**{TARGET: labels}) for truth, labels in noisy_blocks(generator)),
+        "truth": (truth for truth, _ in noisy_blocks(generator)),
+        "reference": _reference_blocks(generator),
+    }
+    for name in tables:
         (folder / f"{name}.csv").unlink(missing_ok=True)
-    for name, frame in tables.items():
-        with (folder / f"{name}.csv").open("wb") as file:
-            file.write(",".join(frame.columns).encode() + b"\n")
-            table = pa.table(frame.astype({"date": "date32[pyarrow]"}) if generator.days else frame)
-            csv.write_csv(table, file, csv.WriteOptions(include_header=False))
+    if not generator.reference_rows:
+        del tables["reference"]
     files = [folder / f"{name}.csv" for name in tables]
+    for path, blocks in zip(files, tables.values(), strict=True):
+        with path.open("wb") as file:
+            file.writelines(map_ahead(_lines, enumerate(blocks), threads()))
     manifest: dict[str, Any] = {"format": FORMAT, "generator": asdict(generator)}
-    manifest["files"] = [_file_digest(path) for path in files]
+    manifest["files"] = list(map_ahead(_file_digest, files, threads()))
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
     return files
+
+
+def _lines(numbered: tuple[int, pd.DataFrame]) -> pa.Buffer:
+    at, frame = numbered
+    sink = pa.BufferOutputStream()
+    if at == 0:
+        sink.write(",".join(frame.columns).encode() + b"\n")
+    dated = frame.astype({"date": "date32[pyarrow]"}) if "date" in frame else frame
+    table = pa.Table.from_pandas(dated, nthreads=1)
+    csv.write_csv(table, sink, csv.WriteOptions(include_header=False))
+    return sink.getvalue()
 
 
 def truth_of(data: object, target: str) -> Generator | None:

@@ -1,6 +1,9 @@
+import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pipeline.errors import PipelineError
@@ -69,13 +72,13 @@ def test_outliers_lie_on_one_side():
 
 def test_an_edited_file_loses_its_truth_and_is_never_written_over():
     generator = Generator(rows=10)
-    data, *_ = write_generated(generator, generate(generator), Path("noisy"))
+    data, *_ = write_generated(generator, Path("noisy"))
     assert generator_of(data) == generator
-    check_folder(data.parent)
+    check_folder(generator, data.parent)
     data.write_text(data.read_text() + "0.5,7\n")
     assert generator_of(data) is None
     with pytest.raises(PipelineError, match="not as generate wrote it"):
-        check_folder(data.parent)
+        check_folder(generator, data.parent)
 
 
 def test_each_bias_is_in_the_labels_and_in_neither_the_truth_nor_the_trusted_rows():
@@ -92,3 +95,41 @@ def test_each_bias_is_in_the_labels_and_in_neither_the_truth_nor_the_trusted_row
         np.testing.assert_allclose(frame["y"], 2 * frame["x"] + 1)
     with pytest.raises(PipelineError, match="--drift needs --days"):
         generate(Generator(drift=1))
+
+
+@pytest.mark.parametrize(
+    ("sampling", "released"),
+    [
+        ("random", [24687655.7366, 17911460.575, 4866530.5023]),
+        ("grid", [26229212.1181, 19422985.9467, 4866530.5023]),
+    ],
+)
+def test_a_seed_gives_the_released_rows_whatever_the_blocks(sampling, released, monkeypatch):
+    generator = Generator(
+        rows=3001, features=3, function="polynomial", sampling=sampling, noise="heavy",
+        outliers=0.1, sites=3, site_bias=1, days=9, drift=1, reference_rows=1500, reference_noise=1,
+    )  # fmt: skip
+    whole = [path.read_bytes() for path in write_generated(generator, Path("whole"))]
+    monkeypatch.setattr("pipeline.tables.generator.CELLS_AT_ONCE", 1)
+    files = write_generated(generator, Path("blocks"))
+    assert [path.read_bytes() for path in files] == whole
+    for tables in (map(pd.read_csv, files), vars(generate(generator)).values()):
+        assert [table["y"] @ table.index for table in tables] == pytest.approx(released, abs=1e-3)
+
+
+def test_writing_holds_a_small_part_of_the_table(monkeypatch):
+    monkeypatch.setattr("pipeline.tables.generator.CELLS_AT_ONCE", 1)
+    monkeypatch.setattr("pyarrow.cpu_count", lambda: 1)
+    write_generated(Generator(rows=1), Path("imports"))
+    tracemalloc.start()
+    write_generated(Generator(rows=40_000, features=9), Path("noisy"))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 0.5 * 40_000 * 10 * 8
+
+
+def test_more_rows_than_the_disk_holds_are_refused(monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda folder: SimpleNamespace(free=10**9))
+    check_folder(Generator(rows=10**6, features=20), Path("new/folder"))
+    with pytest.raises(PipelineError, match=r"about 8\.0 GB of disk, and 1\.0 GB is free"):
+        check_folder(Generator(rows=10**7, features=20), Path("new/folder"))
