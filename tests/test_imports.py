@@ -85,3 +85,8 @@ def test_help_and_the_package_import_no_heavy_library(code):
     script = f"{code}\nimport sys\nprint(sorted({heavy} & set(sys.modules)))"
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.splitlines()[-1] == "[]"
+
+
+def test_the_process_that_trains_leaves_onnx_to_the_one_that_exports():
+    script = "import sys, pipeline.commands.run; print('onnx' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

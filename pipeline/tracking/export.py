@@ -1,7 +1,8 @@
 """Writes a model's network as two files: model.pt2 for PyTorch, and model.onnx to serve from.
 
 Both take the encoded (row, feature) matrix and give corrected (row, 1) predictions. This module
-imports no MLflow, so that a second process can run it.
+imports no MLflow, so that a second process can run it. The first need not spend a second on `onnx`,
+so that is imported where it is used.
 """
 
 import copy
@@ -24,7 +25,6 @@ from pipeline.serving.encoding import features
 from pipeline.serving.loader import ONNX, PT2
 from pipeline.serving.model import Model
 from pipeline.serving.runtimes import StoredNetwork, TorchNetwork, load_uncorrected
-from pipeline.tracking.onnx_export import convert_program, trace_module, was_traced
 from pipeline.tracking.quiet import quietly
 
 EXAMPLE_ROWS = 3  # an example of one row would fix the batch size
@@ -35,6 +35,8 @@ _ONE_AT_A_TIME = threading.Lock()  # torch's exporters keep their state in globa
 
 def export_model(model: Model, folder: Path) -> str:
     """Write the network's files, and name the runtime that will serve them: onnx or torch."""
+    from pipeline.tracking.onnx_export import convert_program, trace_module
+
     with _exporting():
         module = _corrected(model)
         rows = _made_up_rows(model, module)
@@ -64,6 +66,8 @@ def can_travel(model: Model) -> bool:
 
 def warm_up() -> None:
     """Pay for the imports that a first export needs."""
+    from pipeline.tracking.onnx_export import trace_module
+
     with _exporting():
         module = _Corrected(nn.Linear(2, 1), 0, Correction())
         _archive(_export(module, 2))
@@ -129,6 +133,8 @@ def _is_built_in(model: Model) -> bool:
     """Whether the network is known to hold nothing of a user's."""
     network = model.network
     if isinstance(network, StoredNetwork):
+        from pipeline.tracking.onnx_export import was_traced
+
         return network.onnx is not None and was_traced(network.onnx)
     assert isinstance(network, TorchNetwork)
     return all(type(each).__module__.startswith("pipeline.") for each in network.module.modules())
