@@ -1,5 +1,6 @@
 """Runs a program as a user would, and measures its time and its memory."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -16,6 +17,9 @@ import psutil
 ROOT = Path(__file__).parents[2]
 DATA = Path(os.environ.get("PIPELINE_DATA", ROOT.parent / "shared" / "data")).absolute()
 PIPELINE = Path(sys.executable).with_name("pipeline")
+
+# As pip does for the peers. Under PYTHONDONTWRITEBYTECODE, each command would compile its source.
+compileall.compile_dir(ROOT / "pipeline", quiet=1)
 
 
 @dataclass(frozen=True)
