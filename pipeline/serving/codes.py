@@ -8,11 +8,12 @@ import hashlib
 import re
 from bisect import bisect_left
 from datetime import date, timedelta
+from functools import lru_cache
 
 import numpy as np
 
 from .quantities import DAY
-from .spelling import GAP_WORDS, in_float32
+from .spelling import GAP_WORDS, REMEMBERED, in_float32
 
 # The parts of a label that get a code. Its words say something even of a label that is new.
 VALUE, WORDS = "value", {"first word": 0, "last word": -1}
@@ -45,11 +46,17 @@ def word_of(level: str, part: str) -> str:
 
 def code_of(level: str, part: str, hashes: list[str]) -> int:
     """`hashes` are ascending."""
-    for key in dict.fromkeys((level, plainest(level)) if part == VALUE else [word_of(level, part)]):
-        place = bisect_left(hashes, hashed := hash_of(key))
+    for hashed in _hashes_of(level, part):
+        place = bisect_left(hashes, hashed)
         if place < len(hashes) and hashes[place] == hashed:
             return place + 1
     return 0
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _hashes_of(level: str, part: str) -> tuple[str, ...]:
+    keys = (level, plainest(level)) if part == VALUE else [word_of(level, part)]
+    return tuple(map(hash_of, dict.fromkeys(keys)))
 
 
 def days_of(microseconds: np.ndarray) -> np.ndarray:

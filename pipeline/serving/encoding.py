@@ -6,7 +6,8 @@ The table reader and the planner call the same functions: a cell means the same 
 
 import math
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,17 @@ from .quantities import (
     value_of,
     without_codes,
 )
-from .spelling import BOOLEANS, GAP_WORDS, array_of, fold, in_float32, label, spell, spellings
+from .spelling import (
+    BOOLEANS,
+    GAP_WORDS,
+    REMEMBERED,
+    array_of,
+    fold,
+    in_float32,
+    label,
+    spell,
+    spellings,
+)
 
 
 class Column(TypedDict):
@@ -267,7 +278,8 @@ def categories(cells: Any, reading: Reading) -> tuple[np.ndarray, list[str]]:
     """Each row's place among the labels, or -1 for a gap, and the labels, which may repeat."""
     codes, distinct = spellings(cells)
     if reading["type"] not in ("number", "date"):
-        return codes, [_settled_category(text, reading) for text in distinct]
+        items = tuple((k, tuple(v) if isinstance(v, list) else v) for k, v in reading.items())
+        return codes, [_settled_category(text, items) for text in distinct]
     values = _read_distinct(distinct, reading)
     return codes, [
         label(text) if value is None else level_of(value, reading)
@@ -275,8 +287,10 @@ def categories(cells: Any, reading: Reading) -> tuple[np.ndarray, list[str]]:
     ]
 
 
-def _settled_category(text: str, reading: Reading) -> str:
+@lru_cache(maxsize=REMEMBERED)
+def _settled_category(text: str, reading_items: tuple[tuple[str, Any], ...]) -> str:
     """Training sees the reader's labels and serving raw cells, so a label must be its own."""
+    reading = cast(Reading, dict(reading_items))
     while (simpler := category_of(text.rstrip(". "), reading)) != text:
         text = simpler
     return text

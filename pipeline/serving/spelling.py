@@ -41,6 +41,7 @@ _TYPOGRAPHY = str.maketrans(
 PLAIN_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?", re.ASCII)
 _THREE_DECIMALS = re.compile(r"-?\d+\.\d{3}")
 _ONE_TYPE = ("string", "integer", "boolean", "date", "empty")  # as `infer_dtype` names them
+REMEMBERED = 1 << 17  # labels, since the same ones come again in every batch and request
 
 
 def in_seconds(values: Any) -> Any:
@@ -144,7 +145,7 @@ def label(value: Any) -> str:
     return _label(spell(value))
 
 
-@lru_cache(maxsize=1 << 14)  # the same categories come again in every batch and request
+@lru_cache(maxsize=1 << 14)
 def _label(spelt: str) -> str:
     text = fold(spelt).removesuffix(".").rstrip()
     if text in MISSING:

@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 from pipeline.serving import encoding
-from pipeline.serving.encoding import encode, features
+from pipeline.serving.encoding import categories, encode, features
 from pipeline.serving.quantities import DAY
+from pipeline.tables.reading.inference import reading_of
 
 
 def column(name, kind, spelt, convention=None, unit="", missing=(), **fitted):
@@ -148,3 +149,10 @@ def test_a_row_is_the_same_alone_as_in_a_batch(monkeypatch):
     alone = [encode(plan, frame.iloc[at : at + 1]) for at in range(len(frame))]
     np.testing.assert_array_equal(encode(plan, frame), np.concatenate(alone))
     assert encode(plan, frame[:0]).shape == (0, 11)
+
+
+def test_a_label_that_one_column_has_settled_is_not_taken_over_by_another():
+    cells = np.array(["Yes", "x"], object)
+    readings = [reading_of("text", []), reading_of("boolean", []), reading_of("text", ["x"])]
+    found = [categories(cells, reading)[1] for reading in readings]
+    assert found == [["yes", "x"], ["true", "x"], ["yes", ""]]
