@@ -29,7 +29,7 @@ FORMAT = 2
 FRIEDMAN_FEATURES = 5
 FRESH_ROWS = 2000
 FIRST_DAY = np.datetime64("2024-01-01")
-CELLS_AT_ONCE = 1 << 16
+CELLS_AT_ONCE = 1 << 17
 BYTES_PER_NUMBER = 19  # in a CSV file
 SMALLER = "Lower --rows or --features."
 
