@@ -1,6 +1,6 @@
 """Times each command and interface as a user calls it, beside what it is held against.
 
-python experiments/benchmarks/commands.py [start] [studies] [stages] [predict] [memory]
+python experiments/benchmarks/commands.py [start] [studies] [stages] [predict] [categories] [memory]
 """
 
 import argparse
@@ -20,7 +20,7 @@ IMPORTS = (sys.executable, "-c", "import torch, mlflow, optuna, pandas")
 WITH_CATBOOST = """
 import catboost, pandas
 model = catboost.CatBoostRegressor().load_model("catboost.cbm")
-rows = pandas.read_csv("million.csv")
+rows = pandas.read_csv("rows.csv")
 pandas.DataFrame({"prediction": model.predict(rows)}).to_csv("theirs.csv", index=False)
 """
 
@@ -58,25 +58,44 @@ def stages() -> None:
         print(f"{arguments[0]}: {measure(PIPELINE, *arguments).seconds:.1f} s")
 
 
-def predict() -> None:
-    import mlflow
+def against_catboost(table: Path, target: str) -> tuple[dict, pd.DataFrame]:
+    """Gives the summary of the run that registers models:/timed/1, and the million rows."""
     from catboost import CatBoostRegressor
 
-    result = measure(PIPELINE, "run", *CONCRETE, "--name=concrete", "--json").json
-    inputs = pd.read_csv(CONCRETE[0])
-    labels = inputs.pop("strength_mpa")
-    rival = CatBoostRegressor(verbose=False, allow_writing_files=False).fit(inputs, labels)
-    rival.save_model("catboost.cbm")
+    result = measure(PIPELINE, "run", table, "--target", target, "--name=timed", "--json").json
+    inputs = pd.read_csv(table)
+    labels, texts = inputs.pop(target), list(inputs.select_dtypes(exclude="number"))
+    rival = CatBoostRegressor(verbose=False, allow_writing_files=False, cat_features=texts)
+    rival.fit(inputs, labels).save_model("catboost.cbm")
     rng = np.random.default_rng(0)
     million = pd.DataFrame({name: rng.choice(inputs[name], 1_000_000) for name in inputs})
-    million.to_csv("million.csv", index=False)
-    ours = quickest(PIPELINE, "predict", "models:/concrete/1", "million.csv", "--output=ours.csv")
-    theirs = quickest(sys.executable, "-c", WITH_CATBOOST)
-    print(f"A million rows: {ours:.1f} s, {ours / theirs:.2f} times CatBoost's {theirs:.1f}")
+    for rows in (1000, len(million)):
+        million[:rows].to_csv("rows.csv", index=False)
+        ours = quickest(PIPELINE, "predict", "models:/timed/1", "rows.csv", "--output=ours.csv")
+        theirs = quickest(sys.executable, "-c", WITH_CATBOOST)
+        print(f"{rows:,} rows: {ours:.1f} s, {ours / theirs:.2f} times CatBoost's {theirs:.1f}")
+    return result, million
 
+
+def categories() -> None:
+    rng, rows = np.random.default_rng(0), 30_000
+    table = pd.DataFrame(rng.normal(size=(rows, 5)).round(4), columns=[*"abcd", "y"])
+    table["y"] += table["a"] * table["b"]
+    for name, levels in (("customer", 10_000), ("shop", 300), ("region", 4)):
+        codes = rng.integers(levels, size=rows)
+        table[name] = np.char.add(name, codes.astype(str))
+        table["y"] += rng.normal(size=levels)[codes]
+    table.to_csv("sales.csv", index=False)
+    against_catboost(Path("sales.csv"), "y")
+
+
+def predict() -> None:
+    import mlflow
+
+    result, million = against_catboost(CONCRETE[0], "strength_mpa")
     mlflow.set_tracking_uri(result["tracking_uri"])
-    model = mlflow.pyfunc.load_model("models:/concrete/1")
-    calls = timeit.repeat(partial(model.predict, inputs[:1]), number=1, repeat=1000)
+    model = mlflow.pyfunc.load_model("models:/timed/1")
+    calls = timeit.repeat(partial(model.predict, million[:1]), number=1, repeat=1000)
     print(f"pyfunc, one row: {1000 * np.median(calls):.2f} ms")
     for name, each in (("pyfunc", model), ("its raw model", model.get_raw_model())):
         seconds = min(timeit.repeat(partial(each.predict, million[:100_000]), number=1, repeat=3))
@@ -90,7 +109,7 @@ def memory() -> None:
 
 
 def main() -> None:
-    parts = {each.__name__: each for each in (start, studies, stages, predict, memory)}
+    parts = {each.__name__: each for each in (start, studies, stages, predict, categories, memory)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     for name in parser.parse_args().parts or parts:
