@@ -14,7 +14,7 @@ from pipeline.engine.mixed_model import Labelled
 from pipeline.engine.networks import DTYPE, Weights, dense, initial_layers, uniform
 from pipeline.engine.scalers import soft_clip
 from pipeline.engine.skew import with_logarithms
-from pipeline.engine.trend import fit_trend, follow_trend
+from pipeline.engine.trend import fit_trend, follow_line, follow_trend
 
 WAVES, MIXED = 8, 4  # cosines of each number, and the values that they are mixed down to
 MOST_EMBEDDED = 48  # numbers
@@ -35,6 +35,7 @@ class Tabular:
     clips: bool = True
     coded: tuple[Coded, ...] = ()
     logarithms: Weights = field(default_factory=dict)  # as `fit_logarithms` gives them
+    log_link: bool = False
     stacks = True
 
     @property
@@ -138,7 +139,19 @@ class Tabular:
         for layer in range(1, len(self.hidden) + 1):
             hidden = dense(weights, layer, silu(hidden))
         output = torch.addcmul(hidden, trend, weights["trend_share"])
-        return (output if training else (output + beyond).minimum(weights["ceiling"])).squeeze(2)
+        if not training:
+            output = self._hedged(weights, x, (output + beyond).minimum(weights["ceiling"]))
+        return output.squeeze(2)
+
+    def _hedged(self, weights: Weights, x: Tensor, output: Tensor) -> Tensor:
+        """With a share taken back of what lies beyond the leeway around the least-squares line."""
+        if "hedge" not in weights:
+            return output
+        mean = output.exp() if self.log_link else output
+        line = follow_line(weights, x)
+        near = mean.clamp(line - weights["leeway"], line + weights["leeway"])
+        mean = torch.lerp(mean, near, weights["hedge"])
+        return (mean + 1e-30).log() if self.log_link else mean
 
     def _waves(self, weights: Weights, x: Tensor) -> list[Tensor]:
         """The mixed cosines, as (member, row, value), if there are numbers."""

@@ -15,6 +15,7 @@ from torch import Tensor
 from pipeline.engine.losses import Loss
 from pipeline.engine.mixed_model import Labelled, Mixed, fit_mixed
 from pipeline.engine.networks import Weights
+from pipeline.engine.ridge import Ridge
 from pipeline.engine.screening import bends_beyond_chance, forward_selection
 
 ONWARD = 2.0  # interquartile ranges past the rows: the whole span again, for evenly spread values
@@ -79,7 +80,7 @@ def fit_trend(x: Tensor, logs: Tensor, rows: Labelled, loss: Loss, bias: bool) -
         form, fit = forms[number], fits[number]
         name = "straight" if form is straight else "shaped"
         if form is straight and not loss.log_link:
-            form = _farther(form, x, rows.y, fit, has_tails & ~wild.any(0))
+            form = _farther(form, x, fit.slopes, rows.y - fit.left_out, has_tails & ~wild.any(0))
         parts[name] = form, share * fit.slopes
     intercept = sum(share * float(fits[number].intercept) for number, share in shares.items())
     weights = {
@@ -90,6 +91,27 @@ def fit_trend(x: Tensor, logs: Tensor, rows: Labelled, loss: Loss, bias: bool) -
         weights |= {f"{name}_from": form.start[None], f"{name}_to": form.end[None]}
         weights[f"{name}_slopes"] = slopes[:, None]
     return Trend(weights, relevant)
+
+
+def fit_line(x: Tensor, logs: Tensor, rows: Labelled, bias: bool, floor: float) -> Weights:
+    """Plain least squares, which stops where the straight trend would, and at the `floor`."""
+    slopes, intercept = Ridge(x, rows.weight / rows.weight.mean(), bias).line(rows.y, penalty=0)
+    straight, has_tails, _ = _forms(x, logs)
+    form = _farther(straight, x, slopes, rows.y - x @ slopes - intercept, has_tails)
+    return {
+        "line_from": form.start[None],
+        "line_to": form.end[None],
+        "line_slopes": slopes[:, None],
+        "line_intercept": intercept.view(1, 1),
+        "line_floor": x.new_full((1, 1), floor),
+    }
+
+
+def follow_line(weights: Weights, x: Tensor) -> Tensor:
+    """(member, row, feature) -> (member, row, 1)."""
+    held = x.clamp(weights["line_from"], weights["line_to"])
+    line = torch.baddbmm(weights["line_intercept"], held, weights["line_slopes"])
+    return line.maximum(weights["line_floor"])
 
 
 def _quartiles(x: Tensor) -> Tensor:
@@ -135,11 +157,13 @@ def _forms(x: Tensor, logs: Tensor) -> tuple[InputForm, Tensor, list[InputForm]]
     return straight, tamed | is_logged | is_sparse, shapes
 
 
-def _farther(form: InputForm, x: Tensor, y: Tensor, fit: Mixed, has_tails: Tensor) -> InputForm:
+def _farther(
+    form: InputForm, x: Tensor, slopes: Tensor, residual: Tensor, has_tails: Tensor
+) -> InputForm:
     """New rows do go far past a long tail. Follow them a span for each five standard errors."""
     lowest, highest = x.aminmax(dim=0)
-    noise = (y - fit.left_out).square().mean().sqrt() + 1e-12
-    errors = fit.slopes.abs() * x.std(0, correction=0) * len(x) ** 0.5 / noise
+    noise = residual.square().mean().sqrt() + 1e-12
+    errors = slopes.abs() * x.std(0, correction=0) * len(x) ** 0.5 / noise
     far = (highest - lowest) * (errors / 5).clamp(max=FARTHEST) * has_tails
     return InputForm(False, form.start.minimum(lowest - far), form.end.maximum(highest + far))
 

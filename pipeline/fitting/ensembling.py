@@ -69,6 +69,11 @@ def without_paired(folds: list[Fold], paired: list[np.ndarray]) -> list[Fold]:
     ]
 
 
+def judged_rows(network: Tabular, folds: list[Fold]) -> list[np.ndarray]:
+    most = max(JUDGED_FLOATS // network.floats_per_row, 500)
+    return [sample(fold.validation, most) for fold in folds]
+
+
 def settle(
     prepared: Prepared,
     recipe: Recipe,
@@ -80,8 +85,7 @@ def settle(
     network, data = recipe.network, place(prepared.dataset, recipe.scaler, "cpu")
     assert isinstance(network, Tabular)
     value = recipe.loss.value
-    most = max(JUDGED_FLOATS // network.floats_per_row, 500)
-    judged = [sample(fold.validation, most) for fold in folds]
+    judged = judged_rows(network, folds)
 
     def outputs(members: list[Weights], row_sets: list[np.ndarray]) -> Tensor:
         """(row,): each member's, on its own set of rows."""

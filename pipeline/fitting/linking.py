@@ -22,6 +22,8 @@ CLEAR_WIN = 2.0  # standard errors
 MOST_RELATIVE_ERROR, MOST_ERROR = 0.85, 0.95
 # An additive pilot that leaves so little of the variance is held back by its length, not by noise.
 NEARLY_EXACT, MOST_ERROR_IF_EXACT = 0.005, 0.25
+# Where it leaves so much of a long tail's, noise hides any large gain, and a certain one will do.
+NOISY, CLEAR_WIN_IF_NOISY = 0.35, 3.0
 
 
 def with_better_link(kind: Kind, settings: Settings, prepared: Prepared) -> Prepared:
@@ -48,18 +50,30 @@ def with_better_link(kind: Kind, settings: Settings, prepared: Prepared) -> Prep
         _, by_product = _pilot(kind, settings, multiplied, few)
     except DivergedError:
         return prepared
-    actual = prepared.target[rows]
-    errors = prepared.weights[rows] * (np.stack([by_sum, by_product]) - actual) ** 2
+    return multiplied if _product_wins(prepared, rows, by_sum, by_product) else prepared
+
+
+def _product_wins(
+    prepared: Prepared, rows: np.ndarray, by_sum: np.ndarray, by_product: np.ndarray
+) -> bool:
+    actual, weights = prepared.target[rows], prepared.weights[rows]
+    mean = np.average(actual, weights=weights)
+    errors = weights * (np.stack([by_sum, by_product]) - actual) ** 2
+    unexplained = errors[0].sum() / (weights @ (actual - mean) ** 2 + 1e-300)
     # A few large rows decide the squared error. Divided by the rows' size, it lets all have a say.
-    relative = errors / ((by_sum + by_product) / 2 + 0.1 * multiplied.dataset.target_scale.scale)
-    unexplained = errors[0].sum() / prepared.weights[rows].sum() / labels.var()
+    size = (by_sum + by_product) / 2 + 0.1 * mean + 1e-100
+    gains, relative = errors[0] - errors[1], errors / size
+    if prepared.has_long_tail and unexplained > NOISY:
+        return (
+            _in_standard_errors(gains / size**2) > CLEAR_WIN_IF_NOISY
+            and _in_standard_errors(gains) > -CLEAR_WIN
+        )
     most = MOST_ERROR if unexplained > NEARLY_EXACT else MOST_ERROR_IF_EXACT
-    wins = (
-        _in_standard_errors(relative[0] - relative[1]) > CLEAR_WIN
+    return bool(
+        _in_standard_errors(gains / size) > CLEAR_WIN
         and relative[1].sum() < MOST_RELATIVE_ERROR * relative[0].sum()
         and errors[1].sum() < most * errors[0].sum()
     )
-    return multiplied if wins else prepared
 
 
 def _pilot(

@@ -33,6 +33,7 @@ from pipeline.text import number
 
 SAMPLE_FLOATS = 200_000
 BYTES_PER_ROW = 48  # hashes, targets and predictions
+LONG_TAIL = 10.0  # as a kurtosis; an exponential distribution has 9
 
 T = TypeVar("T")
 
@@ -92,6 +93,13 @@ class Prepared:
         folds = [self.split.search, *self.split.folds]
         samples = (self.matrix[sample(fold.rows, len(self.sample))] for fold in folds)
         return any((each == each[0]).all(0).any() for each in samples)
+
+    @cached_property
+    def has_long_tail(self) -> bool:
+        """Whether the labels are amounts, of which the largest few decide the squared error."""
+        labels = self.target[self.split.rows]
+        squares = np.square((labels - labels.mean()) / labels.std())
+        return self.dataset.target_scale.non_negative and np.square(squares).mean() > LONG_TAIL
 
     @cached_property
     def least_squares(self) -> Line:

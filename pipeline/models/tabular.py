@@ -13,6 +13,7 @@ from pipeline.engine.scalers import RECIPE_SCALER
 from pipeline.engine.skew import fit_logarithms
 from pipeline.engine.tabular_network import Tabular
 from pipeline.fitting import ensembling
+from pipeline.fitting.hedging import hedged
 from pipeline.fitting.kind import Finished, Kind, Length
 from pipeline.fitting.prefitting import Prefitted, by_position, fit_effects, regression_sample
 from pipeline.fitting.prepared import Prepared
@@ -79,7 +80,8 @@ class TrendAndLayers(Kind):
         hidden, clips = resolved.hidden or (), resolved.scaler == RECIPE_SCALER
         logarithms = _logarithms(prepared) if clips else {}
         inputs, bias = len(prepared.features), resolved.given.bias
-        return Tabular(inputs, numeric, hidden, bias, clips, prepared.coded, logarithms)
+        log_link = prepared.dataset.target_scale.log_link
+        return Tabular(inputs, numeric, hidden, bias, clips, prepared.coded, logarithms, log_link)
 
     def prefit(self, recipe: Recipe, prepared: Prepared, fold: Fold) -> Prefitted:
         """The layers' widths and the training do not matter to it, so it is fitted once a fold."""
@@ -100,7 +102,7 @@ class TrendAndLayers(Kind):
         paired = ensembling.paired_rows(folds, prepared.split.units)
         settled = ensembling.settle(prepared, recipe, folds, paired, trained.validated)
         refitted = ensembling.damped(recipe.network, trained.refitted, settled.share)
-        return Finished(
+        finished = Finished(
             [
                 _with_remainders(prepared, recipe, fold.rows, each)
                 for fold, each in zip(folds, settled.outcomes, strict=True)
@@ -108,6 +110,7 @@ class TrendAndLayers(Kind):
             [_with_remainders(prepared, recipe, prepared.split.rows, each) for each in refitted],
             settled.error_ratio,
         )
+        return hedged(prepared, recipe, folds, finished)
 
 
 def _logarithms(prepared: Prepared) -> Weights:

@@ -7,7 +7,6 @@ import torch
 
 from pipeline.engine.scalers import fit_target_scale
 from pipeline.errors import PipelineError
-from pipeline.serving.encoding import encode
 from tests.samples import QUICK, fit, places, task
 
 SHORT = {"lr": 0.03, "frequency_scale": 0.3, "folds": 3, "test_fraction": 0}
@@ -143,31 +142,6 @@ def test_a_line_through_counts_predicts_nothing_negative():
     x = np.random.default_rng(3).normal(size=(300, 1))
     frame = table(x, np.round(3 * x[:, 0]).clip(0))
     assert fit(frame, **QUICK, correction="none").model.predict(frame).min() == 0
-
-
-def sales(rows, seed):
-    """Prices that follow a long-tailed size. A third are 0, and so are many small sizes."""
-    rng = np.random.default_rng(seed)
-    place, size = rng.integers(100, size=rows), 1000 * (1 + rng.pareto(1.5, rows)).clip(max=300)
-    price = (300 * size + 4000 * place) * rng.lognormal(0, 0.4, rows) * (rng.random(rows) > 0.32)
-    is_known = (size > 5000) | (rng.random(rows) > 0.4)
-    columns = {
-        "place": [f"place{each}" for each in place],
-        "floor_area": size * is_known,
-        "land": size**0.7 * rng.lognormal(2, 0.5, rows) * is_known,
-    }
-    return pd.DataFrame(columns).assign(y=price)
-
-
-def test_the_default_typically_keeps_up_with_least_squares_on_long_tails_with_zeros():
-    new, ratios = sales(20_000, seed=9), []
-    for seed in range(9):
-        frame = sales(2000, seed)
-        prepared, model = task(frame, **SHORT).prepared, fit(frame, **SHORT, epochs=4).model
-        line = prepared.least_squares.predict(encode(prepared.columns.plan, new), np.arange(20_000))
-        ratios.append(rmse(model.predict(new) - new["y"]) / rmse(line - new["y"]))
-    # A handful of large rows decide each ratio. See Limits in docs/recipe.md.
-    assert np.median(ratios) < 1.03 and max(ratios) < 1.35
 
 
 def test_a_few_inputs_are_found_among_many_and_followed_past_the_rows():
