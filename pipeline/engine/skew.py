@@ -18,7 +18,7 @@ def fit_logarithms(x: np.ndarray, zeros: np.ndarray) -> Weights:
     origin, centre, gain = np.zeros((3, x.shape[1]))
     knee = np.ones(x.shape[1])
     has_three_values = ((x.min(0) < x) & (x < x.max(0))).any(0)
-    for place in np.flatnonzero(has_three_values & (np.abs(_skewness(x)) > SKEWED)):
+    for place in np.flatnonzero(has_three_values & (np.abs(skewness(x)) > SKEWED)):
         values = x[:, place]
         is_amount = values.min() > zeros[place] - 1e-5
         start = zeros[place] if is_amount else np.median(values)
@@ -30,9 +30,9 @@ def fit_logarithms(x: np.ndarray, zeros: np.ndarray) -> Weights:
         if is_amount and away.min() > 1e-5:  # all but a true logarithm: a power law becomes a line
             knees.append(low / 50)
         tried = np.sign(values - start)[:, None] * np.log1p(away[:, None] / knees)
-        best = np.abs(_skewness(tried)).argmin()
+        best = np.abs(skewness(tried)).argmin()
         bend, logs = knees[best], tried[:, best]
-        if abs(_skewness(logs)) < EVENED * abs(_skewness(values)):
+        if abs(skewness(logs)) < EVENED * abs(skewness(values)):
             origin[place], knee[place], centre[place] = start, bend, logs.mean()
             # About an interquartile range, but never so small that rare values are all clipped.
             gain[place] = 1 / max(1.35 * logs.std(), np.ptp(logs) / 8)
@@ -51,7 +51,7 @@ def with_logarithms(weights: Weights, x: Tensor) -> Tensor:
     return logs.addcmul_(x, weights["log_off"])
 
 
-def _skewness(x: np.ndarray) -> np.ndarray:
+def skewness(x: np.ndarray) -> np.ndarray:
     centred = x - x.mean(0)
     squares = centred * centred
     return (squares * centred).mean(0) / (squares.mean(0) ** 1.5 + 1e-30)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pipeline.engine.skew import skewness
 from pipeline.engine.workers import LocalWorkers
 from pipeline.errors import DivergedError
 from pipeline.fitting.kind import Kind
@@ -17,6 +18,7 @@ from pipeline.tables.split import Fold, sample
 PILOT_SHARE = 0.25  # of the epochs that a default model takes on so many rows
 MOST_ROWS = 16_000  # that a pilot trains on, and that it is judged on
 FEWEST_JUDGED = 30
+LEAST_SKEWNESS = 0.7  # a product with less varies by under a quarter, and is all but a sum
 CLEAR_WIN = 2.0  # standard errors
 # Of the additive pilot's squared errors. Short training flatters the log link's better start.
 MOST_RELATIVE_ERROR, MOST_ERROR = 0.85, 0.95
@@ -40,7 +42,8 @@ def with_better_link(kind: Kind, settings: Settings, prepared: Prepared) -> Prep
     folds = kind.member_folds(prepared, split.folds)[: kind.folds_per_trial(prepared)]
     judged = sum(len(fold.validation) for fold in folds)
     labels = prepared.target[split.rows]
-    is_skewed = scale.non_negative and labels.mean() > np.median(labels)  # as products are
+    leans_right = labels.mean() > np.median(labels) and skewness(labels) > LEAST_SKEWNESS
+    is_skewed = scale.non_negative and leans_right
     if not (is_free and is_skewed and judged >= FEWEST_JUDGED):
         return prepared
     multiplied = prepared.with_log_link()
