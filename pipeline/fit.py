@@ -1,6 +1,6 @@
 """All that `workflow.fit` found, as numbers. `present/` makes text and figures of it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,7 @@ from pipeline.fitting.diagnosis import has_stalled
 from pipeline.fitting.kind import Coefficients
 from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.training import Trained
-from pipeline.search.tuning import Tuned
+from pipeline.search.tuning import Tuned, handed_on
 from pipeline.serving.model import Model
 from pipeline.tables.generator import input_names, true_values
 from pipeline.tables.seen import Seen
@@ -63,8 +63,7 @@ class Fit:
 
     @property
     def handoff(self) -> Handoff:
-        values = self.tuned.best.values if self.tuned else self.task.handoff.values
-        return replace(self.task.handoff, values=values)
+        return handed_on(self.task, self.tuned)
 
     @cached_property
     def yardsticks(self) -> dict[str, Comparison]:

@@ -8,12 +8,13 @@ import math
 import os
 import pkgutil
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 from pipeline import keywords
+from pipeline.efforts import EFFORTS, Effort
 from pipeline.errors import PipelineError, suggest
 
 # Each file in models/ is a --model, but for the one that stands for a user's own network.
@@ -26,7 +27,7 @@ SCALERS = ("none", "max", "minmax", "standard", "robust")
 OPTIMIZERS = ("sgd", "adam", "adamw", "adagrad", "soap")
 # What an experiment file may give a range for. The rate comes last: its range depends on the rest.
 SEARCHABLE = (
-    *("optimizer", "scaler", "width", "batch_size"),
+    *("optimizer", "scaler", "width", "batch_size", "epochs"),
     *("momentum", "weight_decay", "frequency_scale", "lr"),
 )
 
@@ -178,8 +179,9 @@ class Settings:
         choices=("inputs", "all"))
     test_fraction: float = setting(COLUMNS, float, 0.2,
         "Share of rows held back for the final score.", at_least=0, below=1)
-    folds: int = setting(COLUMNS, int, 5,
-        "Networks that are averaged, each validated on its own share of the rows.",
+    folds: int | None = setting(COLUMNS, int, None,
+        "Networks that are averaged, each validated on its own share of the rows. Default: 5, "
+        "but 3 or 10 under another --effort.",
         at_least=1, at_most=100)
     validation_fraction: float = setting(COLUMNS, float, 0.2,
         "Share of rows used for validation under --folds 1 or --time. With 0, one network trains "
@@ -188,6 +190,9 @@ class Settings:
     seed: int = setting(COLUMNS, int, 0,
         "Seed of the split, the search and the weights.", at_least=0, at_most=2**32 - 1)
 
+    effort: str = setting(MODEL, str, "normal",
+        "Time for accuracy. quick skips the search and trains a small model; thorough searches "
+        "more, and blends the best trials.", choices=tuple(EFFORTS))
     model: str = setting(MODEL, str, "tabular",
         f"{', '.join(MODELS)}, or package.module:factory for your own network.")
     model_arg: tuple[str, ...] = setting(MODEL, str, (),
@@ -297,6 +302,12 @@ class Settings:
         "MLflow experiment. Default: MLFLOW_EXPERIMENT_NAME, the model's name, or the file's.")
 
     @property
+    def work(self) -> Effort:
+        """What --effort stands for, with the folds that the user gave."""
+        usual = EFFORTS[self.effort]
+        return replace(usual, folds=self.folds, members=self.folds) if self.folds else usual
+
+    @property
     def seed_of_training(self) -> int:
         return self.seed if self.training_seed is None else self.training_seed
 
@@ -358,6 +369,7 @@ class Resolved:
     """The settings that a kind of model or a search fills in. The others are read from `given`."""
 
     given: Settings
+    folds: int
     scaler: str
     hidden: tuple[int, ...] | None  # None, here and below, where the setting has no meaning
     frequency_scale: float | None

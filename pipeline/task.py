@@ -20,7 +20,7 @@ from pipeline.settings import Generator, Settings
 from pipeline.tables.seen import Seen
 from pipeline.tables.unseen import UnseenRows
 
-SET_THE_RATE = ("target", "model", "optimizer", "scaler", "scale_target", "reduction")
+SET_THE_RATE = ("target", "effort", "model", "optimizer", "scaler", "scale_target", "reduction")
 SET_THE_SIZE = ("width", "batch_size", "model_arg")
 
 
@@ -32,6 +32,14 @@ class Handoff:
     values: Values = field(default_factory=dict)  # the best that a search found
     scaler: dict[str, Any] | None = None  # as `describe_scaler` gives it
     seen: Seen = field(default_factory=Seen)
+    runners_up: tuple[Values, ...] = ()  # that the model blends with the best
+
+    @property
+    def finalists(self) -> list[Values]:
+        return [self.values, *self.runners_up]
+
+    def with_finalists(self, finalists: list[Values]) -> "Handoff":
+        return replace(self, values=finalists[0], runners_up=tuple(finalists[1:]))
 
 
 @dataclass(frozen=True)
@@ -87,13 +95,17 @@ class Task:
         """With what an earlier stage fitted, as far as it still holds, and the rows seen so far."""
         prepared = self.prepared
         scaler = _read_scaler(handed.scaler, prepared) if handed.scaler else None
-        values = {name: value for name, value in handed.values.items() if self._is_open(name)}
+        values, *runners_up = (
+            {name: value for name, value in each.items() if self._is_open(name)}
+            for each in handed.finalists
+        )
         changed = self._changed_since(handed, values) if values else None
         handoff = Handoff(
             {**given, "target": prepared.table.target},
             {} if changed else values,
             handed.scaler if scaler else None,
             self._seen_after(handed.seen),
+            () if changed else tuple(runners_up),
         )
         return replace(
             self,

@@ -10,13 +10,15 @@ from pipeline.evaluation.calibration import calibrate
 from pipeline.evaluation.correcting import Corrected, correct_on_labels, correct_on_reference
 from pipeline.evaluation.scoring import Scored, score_model, with_its_inputs
 from pipeline.fit import Fit, Shipped
+from pipeline.fitting.blending import train_finalists
+from pipeline.fitting.growth import with_ample_epochs
 from pipeline.fitting.linking import with_better_link
 from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.ranges import Values
-from pipeline.fitting.training import Trained, train_model
+from pipeline.fitting.training import Trained
 from pipeline.search.machines import open_workers
 from pipeline.search.study import Study, study_in_memory
-from pipeline.search.tuning import Tuned, search_space, tune
+from pipeline.search.tuning import Tuned, handed_on, search_space, tune
 from pipeline.search.waves import TrialLog
 from pipeline.task import Task
 
@@ -36,14 +38,14 @@ def fit(task: Task, observer: Observer = Observer(), study: Study | None = None)
     prepared, settings = task.prepared, task.settings
     with open_workers(prepared.dataset, settings.device, settings.ray) as workers:
         tuned = search(task, workers, observer, study)
-        values = tuned.best.values if tuned else task.handoff.values
-        trained = train(task, prepared, values, workers, observer)
+        finalists = handed_on(task, tuned).finalists
+        trained = train(task, prepared, finalists, workers, observer)
     corrected = correct(prepared, trained, observer)
     with observer.timing("evaluate"):
         scored = score_model(prepared, trained, corrected.model)
     shipped = Shipped(prepared, trained, scored.model, corrected.estimate)
     if task.through_last_row:
-        shipped = refit(task, task.through_last_row, values, scored, observer)
+        shipped = refit(task, task.through_last_row, finalists, scored, observer)
     trusted = None
     if task.reference:
         trusted = correct_on_reference(shipped.model, task.reference.table, settings)
@@ -66,11 +68,12 @@ def search(task: Task, workers: Workers, observer: Observer, study: Study | None
 
 
 def train(
-    task: Task, prepared: Prepared, values: Values, workers: Workers, observer: Observer
+    task: Task, prepared: Prepared, finalists: list[Values], workers: Workers, observer: Observer
 ) -> Trained:
     with observer.timing("train"):
-        progress = partial(observer.progress, "Training")
-        return train_model(task.kind, task.settings, prepared, values, workers, progress)
+        kind, settings, progress = task.kind, task.settings, partial(observer.progress, "Training")
+        finalists = [with_ample_epochs(kind, settings, prepared, v, workers) for v in finalists]
+        return train_finalists(kind, settings, prepared, finalists, workers, progress)
 
 
 def correct(prepared: Prepared, trained: Trained, observer: Observer) -> Corrected:
@@ -81,13 +84,13 @@ def correct(prepared: Prepared, trained: Trained, observer: Observer) -> Correct
 
 
 def refit(
-    task: Task, whole: Prepared, values: Values, scored: Scored, observer: Observer
+    task: Task, whole: Prepared, finalists: list[Values], scored: Scored, observer: Observer
 ) -> Shipped:
     """Under --time, train again through the last row. The test errors calibrate that model."""
     if task.prepared.dataset.target_scale.log_link and whole.target.min() >= 0:
         whole = whole.with_log_link()
     with open_workers(whole.dataset, task.settings.device, task.settings.ray) as workers:
-        trained = train(task, whole, values, workers, observer)
+        trained = train(task, whole, finalists, workers, observer)
     forecast = scored.uncorrected_prediction
     trained = replace(trained, held_out=scored.rows, held_out_prediction=forecast)
     corrected = correct(whole, trained, observer)

@@ -19,7 +19,7 @@ def read(text, **options):
 
 def test_an_option_beats_the_file_which_beats_the_default():
     settings = read("lr = 0.5\nseed = 3", lr="1e-1", folds=None).settings
-    assert (settings.lr, settings.seed, settings.folds) == (0.1, 3, 5)
+    assert (settings.lr, settings.seed, settings.work.folds) == (0.1, 3, 5)
 
 
 def test_an_option_beats_a_range_and_a_list():

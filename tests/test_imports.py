@@ -14,7 +14,8 @@ PACKAGE = Path(__file__).parent.parent / "pipeline"
 LAYERS = """
     __main__ cli __init__ api regressor commands present tracking workflow fit evaluation search
     task experiment_file request models fitting engine tables serving
-    settings keywords text signals retry redaction library_logs environment errors __version__
+    settings efforts keywords text signals retry redaction library_logs environment errors
+    __version__
 """.split()  # noqa: SIM905
 STAND_ALONE = {"engine", "serving"}  # they run where the rest is not installed
 HOMES = {

@@ -85,7 +85,12 @@ def noisy() -> Iterator[Case]:
     yield from map(_business_table, range(GENERATED_TABLES))
 
 
-SUITES = {"shared": shared, "field": field, "noisy": noisy, "published": published}
+def both() -> Iterator[Case]:
+    yield from shared()
+    yield from field()
+
+
+SUITES = {"shared": shared, "field": field, "all": both, "noisy": noisy, "published": published}
 
 
 def _few_and_noisy(case: Case) -> Case:

@@ -26,6 +26,7 @@ def write_handoff(handoff: Handoff, recording: Recording, seen: Seen | None = No
     """`seen` is the model's record, which may hold rows that nothing handed on has seen."""
     given = stored_settings(handoff.given)
     stored = {"format": FORMAT, "settings": given, "best": handoff.values, "scaler": handoff.scaler}
+    stored["runners_up"] = handoff.runners_up
     (recording.artifacts / HANDOFF).write_text(json.dumps(plain(stored), indent=2))
     (seen or handoff.seen).save(recording.artifacts / SEEN)
     if seen and seen is not handoff.seen:
@@ -53,5 +54,6 @@ def read_handoff(store: Store, uri: str) -> Handoff:
         stored = json.loads(path.read_bytes())
     require_format(stored["format"], FORMAT, uri)
     if stored["format"] == 1:
-        stored["settings"]["split_on"] = "all"
-    return Handoff(parse(Settings, stored["settings"]), stored["best"], stored["scaler"], seen)
+        stored["settings"]["split_on"], stored["runners_up"] = "all", []
+    given = parse(Settings, stored["settings"])
+    return Handoff(given, stored["best"], stored["scaler"], seen, tuple(stored["runners_up"]))

@@ -62,7 +62,7 @@ def _trained_without(rows: np.ndarray, fit: Fit) -> Contender:
     rest = replace(table, frame=table.frame.drop(index=rows).reset_index(drop=True))
     drop = tuple(name for name in columns.left_out if name in table.frame)
     settings = replace(fit.task.settings, test_fraction=0.0, drop=drop, wild_labels="keep")
-    again = _fit_again(rest, settings, fit.task.kind, fit.handoff.values)
+    again = _fit_again(rest, settings, fit.task.kind, fit.handoff.finalists)
     prepared = again.task.prepared
     return Contender(again.model, Seen().trained_on(rest, again.model.plan, prepared.split.rows))
 
@@ -95,12 +95,12 @@ def _retrained(recipe: Handoff, task: Task, new: Contender) -> Contender:
     kind = kind_of(settings.model)(settings.model, task.kind.folder)
     if kind.is_users_code and kind != task.kind:
         raise PipelineError("only code that the command names is imported.")
-    again = _fit_again(task.prepared.table, settings, kind, recipe.values)
+    again = _fit_again(task.prepared.table, settings, kind, recipe.finalists)
     return Contender(again.scored.model, new.seen)
 
 
-def _fit_again(table: Table, settings: Settings, kind: Kind, values: Values) -> Fit:
-    handoff = Handoff(values=values)
+def _fit_again(table: Table, settings: Settings, kind: Kind, finalists: list[Values]) -> Fit:
+    handoff = Handoff().with_finalists(finalists)
     return workflow.fit(
         Task(prepare(table, settings), settings, kind, searches=False, handoff=handoff)
     )

@@ -10,6 +10,7 @@ from typing import Any
 from pipeline import __version__
 from pipeline.commands.recording import Recording
 from pipeline.commands.users_code import code_digest
+from pipeline.efforts import EFFORTS
 from pipeline.present.result import Result, plain
 from pipeline.request import Request
 from pipeline.search.machines import stay_connected
@@ -48,6 +49,8 @@ def claim_study(task: Task, caller: str) -> AbstractContextManager[Study | None]
     }
     sections = {name: rule.section for name, rule in rules(Settings).items()}
     chosen.pop("split_on", None)  # the split's digest says whether that has moved any row
+    if settings.folds == EFFORTS[settings.effort].folds:
+        del chosen["folds"]
     subject = plain(
         {name: chosen[name] for name in chosen if sections[name] in (COLUMNS, MODEL, TRAINING)}
         | {f"search.{name}": span for name, span in task.ranges.items()}

@@ -1,7 +1,5 @@
 """tune: search for the learning rate, with every trial in both Optuna and MLflow."""
 
-from dataclasses import replace
-
 from pipeline import workflow
 from pipeline.commands.context import Context
 from pipeline.commands.handoff import write_handoff
@@ -16,6 +14,7 @@ from pipeline.present.plotting import plot_search
 from pipeline.present.result import Result
 from pipeline.request import Request
 from pipeline.search.machines import open_workers
+from pipeline.search.tuning import handed_on
 from pipeline.tracking.store import open_store
 
 
@@ -31,11 +30,11 @@ def tune(request: Request, source: str | None, context: Context) -> Result:
     ):
         result = log_task(task, recording)
         tuned = workflow.search(task, workers, observer_for(recording), study)
-        values = tuned.best.values if tuned else {}
-        resolved = resolve(task.kind, settings, task.prepared, values).values()
+        handoff = handed_on(task, tuned)
+        resolved = resolve(task.kind, settings, task.prepared, handoff.values).values()
         result += search(tuned) + best_trial(tuned)
         recording.log(result := result + Result(params=resolved | {"device": workers.device}))
-        write_handoff(replace(task.handoff, values=values), recording)
+        write_handoff(handoff, recording)
         recording.report(
             result, Plots(target=task.prepared.table.target, search=plot_search(tuned))
         )

@@ -39,6 +39,19 @@ class Ensemble(nn.Module):
         return self.target_scale.undo(self.members(x))
 
 
+class Blend(nn.Module):
+    """A weighted mean of ensembles, which may differ in anything but their inputs."""
+
+    def __init__(self, parts: list[nn.Module], shares: list[float]) -> None:
+        super().__init__()
+        self.parts, self.shares = nn.ModuleList(parts), shares
+        self.eval()
+
+    def forward(self, matrix: Tensor) -> Tensor:
+        pairs = zip(self.parts, self.shares, strict=True)
+        return torch.stack([share * part(matrix) for part, share in pairs]).sum(0)
+
+
 class _Stacked(nn.Module):
     def __init__(
         self, network: Callable[[Weights, Tensor], Tensor], members: list[Weights]

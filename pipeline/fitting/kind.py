@@ -54,6 +54,7 @@ class Kind(ABC):
     is_users_code: ClassVar[bool] = False
     reads_codes: ClassVar[bool] = False  # else its network gets a level's effect for its code
     chooses_link: ClassVar[bool] = False  # between an additive and a multiplicative model
+    blends: ClassVar[bool] = True  # whether a mean of several trials can beat the best of them
 
     # Defaults of the settings of these names.
     scaler: ClassVar[str] = "standard"

@@ -43,8 +43,8 @@ def with_better_link(kind: Kind, settings: Settings, prepared: Prepared) -> Prep
     judged = sum(len(fold.validation) for fold in folds)
     labels = prepared.target[split.rows]
     leans_right = labels.mean() > np.median(labels) and skewness(labels) > LEAST_SKEWNESS
-    is_skewed = scale.non_negative and leans_right
-    if not (is_free and is_skewed and judged >= FEWEST_JUDGED):
+    is_likely = leans_right and (settings.work.pilots or prepared.has_long_tail)
+    if not (is_free and scale.non_negative and is_likely and judged >= FEWEST_JUDGED):
         return prepared
     multiplied = prepared.with_log_link()
     few = [Fold(*(sample(rows, MOST_ROWS) for rows in fold)) for fold in folds]
@@ -83,13 +83,11 @@ def _pilot(
     kind: Kind, settings: Settings, prepared: Prepared, folds: list[Fold]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The validation rows and their predictions. With default settings, all stages agree."""
-    small = replace(prepared, split=replace(prepared.split, folds=folds, search=folds[0]))
-    plain = Settings(seed=settings.seed)
+    small = prepared.on_folds(folds)
+    plain = Settings(seed=settings.seed, effort=settings.effort)
     epochs = math.ceil(PILOT_SHARE * resolve(kind, plain, small, {}).epochs)
     short = replace(plain, epochs=min(epochs, settings.epochs or epochs))
-    trained = train_model(
-        kind, short, small, {}, LocalWorkers(small.dataset, "cpu"), lambda _: None
-    )
+    trained = train_model(kind, short, small, {}, LocalWorkers(small.dataset, "cpu"))
     return trained.held_out, trained.held_out_prediction
 
 

@@ -25,7 +25,7 @@ from pipeline.serving.encoding import Feature, encode, features
 from pipeline.settings import Settings
 from pipeline.tables.columns import Columns, plan_columns
 from pipeline.tables.limits import require_memory
-from pipeline.tables.split import Split, sample, split_table
+from pipeline.tables.split import Fold, Split, sample, split_table
 from pipeline.tables.table import Table
 from pipeline.tables.weights import weighted_by
 from pipeline.tables.wild_labels import without_wild_labels
@@ -108,6 +108,10 @@ class Prepared:
     def least_squares_on(self, rows: np.ndarray) -> Line:
         return fit_least_squares(self.matrix, self.target, self.weights, rows, self.coded)
 
+    def on_folds(self, folds: list[Fold]) -> "Prepared":
+        """For a pilot, which trains on only these."""
+        return replace(self, split=replace(self.split, folds=folds, search=folds[0]))
+
     def with_log_link(self) -> "Prepared":
         """For a network whose output is the logarithm of the target's mean."""
         rows = self.split.rows
@@ -152,7 +156,7 @@ def prepare(table: Table, settings: Settings) -> Prepared:
         )
     inputs = features(columns.plan)
     require_memory(
-        len(target) * (4 * len(inputs) + BYTES_PER_ROW + 8 * settings.folds),
+        len(target) * (4 * len(inputs) + BYTES_PER_ROW + 8 * settings.work.members),
         f"encoding {len(target):,} rows as {len(inputs):,} inputs",
         "Use fewer rows, or --drop columns.",
     )

@@ -52,6 +52,7 @@ def validation_metric(settings: Settings, prepared: Prepared) -> str | None:
 
 
 def build_member(resolved: Resolved, fold: Fold, prefitted: Prefitted, number: int) -> Member:
+    """Members of the same `number` start from the same weights."""
     seeds = np.random.SeedSequence([resolved.given.seed_of_training, number])
     return Member(
         rows=fold.rows,
@@ -75,7 +76,8 @@ def check_size(kind: Kind, resolved: Resolved, prepared: Prepared) -> None:
             "Give fewer or narrower layers in --hidden."
         )
     advice = "Lower --hidden, --batch-size or --folds."
-    kept = 4 * 4 * weights * resolved.given.folds  # each member's weights, stacked and exported
+    members = resolved.folds * resolved.given.work.finalists
+    kept = 4 * 4 * weights * members  # each member's weights, stacked and exported
     require_memory(kept, "keeping this network", advice)
     floats = build_recipe(kind, resolved, prepared).floats_per_member(len(prepared.split.rows))
     require_memory(kept + 2 * 4 * floats, "training this network", advice)

@@ -26,8 +26,9 @@ def resolve(kind: Kind, settings: Settings, prepared: Prepared, values: Values) 
     usual_decay = ADAMW_DECAY if optimizer == "adamw" else 0.0
     return Resolved(
         given=settings,
+        folds=settings.work.members,
         scaler=chosen.scaler or kind.scaler,
-        hidden=kind.hidden and (chosen.hidden or kind.hidden),
+        hidden=kind.hidden and (chosen.hidden or _narrowed(kind.hidden, settings.work.width)),
         frequency_scale=chosen.frequency_scale or safe.get("frequency_scale"),
         model_arg=chosen.model_arg,
         optimizer=optimizer,
@@ -70,6 +71,10 @@ def _with_values(kind: Kind, settings: Settings, values: Values) -> Settings:
     if (width := values.pop("width", None)) and kind.hidden:
         values["hidden"] = (width,) * len(settings.hidden or kind.hidden)
     return replace(settings, **values, model_arg=model_arg)
+
+
+def _narrowed(hidden: tuple[int, ...], share: float) -> tuple[int, ...]:
+    return tuple(math.ceil(share * width) for width in hidden)
 
 
 def _batch_size(kind: Kind, settings: Settings, prepared: Prepared) -> int:

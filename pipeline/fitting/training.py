@@ -40,6 +40,7 @@ class Trained:
     held_out: np.ndarray  # rows that some member was not fitted to, ascending
     held_out_prediction: np.ndarray  # by those members
     error_ratio: float  # the whole ensemble's error over theirs; 1 where that was not measured
+    blend: tuple[tuple[Values, float], ...] = ()  # each finalist's share, if there were several
 
 
 class TrainingDiverged(DivergedError):
@@ -54,16 +55,20 @@ def train_model(
     prepared: Prepared,
     values: Values,
     workers: Workers,
-    progress: Progress,
+    progress: Progress = lambda done: None,
+    turn: int = 0,
 ) -> Trained:
-    """`values` are a search's. A rate that the user did not give is lowered if it diverges."""
+    """`values` are a search's. A rate that the user did not give is lowered if it diverges.
+
+    Models that are to be blended each take a `turn`, which gives their members other seeds.
+    """
     resolved = resolve(kind, settings, prepared, values)
     for _ in range(RETRIES if settings.lr is None else 0):
         try:
-            return _train(kind, resolved, prepared, workers, progress)
+            return _train(kind, resolved, prepared, workers, progress, turn)
         except TrainingDiverged:
             resolved = replace(resolved, lr=resolved.lr / 2)
-    return _train(kind, resolved, prepared, workers, progress)
+    return _train(kind, resolved, prepared, workers, progress, turn)
 
 
 def assemble(prepared: Prepared, recipe: Recipe, members: list[tuple[int, Weights]]) -> Model:
@@ -86,7 +91,12 @@ def untrained_model(kind: Kind, settings: Settings, prepared: Prepared, values: 
 
 
 def _train(
-    kind: Kind, resolved: Resolved, prepared: Prepared, workers: Workers, progress: Progress
+    kind: Kind,
+    resolved: Resolved,
+    prepared: Prepared,
+    workers: Workers,
+    progress: Progress,
+    turn: int,
 ) -> Trained:
     """One member a fold. Under --time these only validate, and others are fitted to all rows."""
     settings, split = resolved.given, prepared.split
@@ -101,21 +111,22 @@ def _train(
                 raise TrainingDiverged(f"training diverged. {advice}", resolved, outcome)
         return outcomes
 
+    first = turn * resolved.folds
     refits = bool(settings.time and len(split.search.validation))
-    copies = min(settings.folds, VALIDATING_MEMBERS) if refits else 1
+    copies = min(resolved.folds, VALIDATING_MEMBERS) if refits else 1
     folds = kind.member_folds(prepared, split.folds * copies)
     members = validating = [
         build_member(resolved, fold, kind.prefit(recipe, prepared, fold), number)
-        for number, fold in enumerate(folds)
+        for number, fold in enumerate(folds, first)
     ]
-    first_share = len(folds) / (len(folds) + refits * settings.folds)
+    first_share = len(folds) / (len(folds) + refits * resolved.folds)
     validated, refitted = run(validating, 0, first_share), []
     if refits:
         whole, last_epoch = Fold(split.rows, NO_ROWS), max(each.epoch for each in validated)
         prefitted = kind.prefit(recipe, prepared, whole)
         members = [
             replace(build_member(resolved, whole, prefitted, number), last_epoch=last_epoch)
-            for number in range(settings.folds)
+            for number in range(first, first + resolved.folds)
         ]
         refitted = run(members, first_share, 1 - first_share)
     finished = kind.finish(prepared, recipe, folds, Finished(validated, refitted))

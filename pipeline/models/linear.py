@@ -17,6 +17,7 @@ from pipeline.settings import Resolved
 
 class Linear(Kind):
     takes = ("bias", "initial_weights", "initial_bias")
+    blends = False  # they all aim at the same line
 
     def batch_size(self, optimizer: str, rows: int, inputs: int) -> int:
         return rows if rows * inputs <= 100_000 else 1024

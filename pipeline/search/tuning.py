@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pipeline import keywords
@@ -13,19 +14,20 @@ from pipeline.engine.job import Job
 from pipeline.engine.workers import Workers
 from pipeline.errors import DivergedError
 from pipeline.fitting.diagnosis import cure
-from pipeline.fitting.prefitting import Prefitted
 from pipeline.fitting.ranges import Choice, Range, Values
 from pipeline.fitting.recipes import build_member, build_recipe, validation_metric
 from pipeline.fitting.resolving import learning_rates, resolve
+from pipeline.search import thorough
 from pipeline.search.space import Space
 from pipeline.search.study import Study, Trial
 from pipeline.search.waves import Search, TrialLog, run_search
 from pipeline.settings import SEARCHABLE, is_range
 from pipeline.tables.split import Fold, sample
-from pipeline.task import Task
+from pipeline.task import Handoff, Task
 
 LARGEST_WAVE = {"cpu": 32, "cuda": 256}
-SHARED_BY_A_COHORT = ("optimizer", "scaler", "width", "batch_size")  # and a factory's keywords
+# And a factory's keywords.
+SHARED_BY_A_COHORT = ("optimizer", "scaler", "width", "batch_size", "epochs")
 MOST_SPREAD = 10  # trials
 MOST_SEARCH_ROWS = 100_000
 LONG_TRIAL = 2400  # steps, of which a twelfth already shows a rate's worth
@@ -36,28 +38,48 @@ class Tuned:
     study: str
     objective: str  # val_rmse, val_mae, val_loss or train_loss
     trials: list[Trial]
-    best: Trial
+    finalists: list[Trial]  # that the model is made from, the best first
     reused: int  # trials that the study had finished before
     at_edge: bool  # whether the best rate lies at the edge of a range that the user gave
+
+    @property
+    def best(self) -> Trial:
+        return self.finalists[0]
+
+
+def handed_on(task: Task, tuned: Tuned | None) -> Handoff:
+    """With the values that the search found or, without one, those that the task was handed."""
+    if tuned is None:
+        return task.handoff
+    return task.handoff.with_finalists([trial.values for trial in tuned.finalists])
 
 
 def search_space(task: Task) -> Space:
     """Empty where there is nothing to search."""
-    if not task.searches:
-        return {}
     kind, settings, prepared = task.kind, task.settings, task.prepared
-    fixed: dict[str, Range | Choice] = {
-        name: span
+    is_asked_for = bool(settings.trials or settings.study or task.ranges)
+    if not (task.searches and (settings.work.searches or is_asked_for)):
+        return {}
+    space = {
+        name: _always(span)
         for name, span in kind.ranges(prepared).items()
         if getattr(settings, name) is None
     }
-    for name, given in task.ranges.items():
-        fixed[name] = _domain(name, given)
-    order = [*sorted(name for name in fixed if name not in SEARCHABLE), *SEARCHABLE]
-    space = {name: lambda values, domain=fixed[name]: domain for name in order if name in fixed}
-    if settings.lr is not None or "lr" in space:
-        return space
-    return {**space, "lr": lambda values: learning_rates(kind, settings, prepared, values)}
+    if settings.lr is None:
+        space["lr"] = partial(learning_rates, kind, settings, prepared)
+    if _is_thorough(task):
+        space |= thorough.wider_space(task)
+    space |= {name: _always(_domain(name, given)) for name, given in task.ranges.items()}
+    order = [*sorted(name for name in space if name not in SEARCHABLE), *SEARCHABLE]
+    return {name: space[name] for name in order if name in space}
+
+
+def _is_thorough(task: Task) -> bool:
+    return task.settings.work.finalists > 1
+
+
+def _always(domain: Range | Choice) -> Callable[[Values], Range | Choice]:
+    return lambda values: domain
 
 
 def _domain(name: str, given: tuple[Any, ...]) -> Range | Choice:
@@ -71,8 +93,8 @@ def _domain(name: str, given: tuple[Any, ...]) -> Range | Choice:
 def tune(
     task: Task, space: Space, study: Study, workers: Workers, log: TrialLog, progress: Progress
 ) -> Tuned:
-    settings, folds = task.settings, _trial_folds(task)
-    job_of = _job_builder(task, folds)
+    settings, folds = task.settings, _trial_folds(task, space)
+    job_of = partial(_job, task, folds)
 
     def jobs(wave: list[Values]) -> list[tuple[Job, list[int]]]:
         cohorts: dict[str, list[int]] = {}
@@ -81,12 +103,13 @@ def tune(
             cohorts.setdefault(json.dumps(shared), []).append(place)
         return [(job_of([wave[place] for place in places]), places) for places in cohorts.values()]
 
-    trials, reused = settings.trials or task.kind.trials(task.prepared), len(study.trials)
+    usual = thorough.TRIALS if _is_thorough(task) else task.kind.trials(task.prepared)
+    trials, reused = settings.trials or usual, len(study.trials)
     largest = job_of([task.ends_of_ranges(-1)]).recipe
     fits = largest_cohort(largest, len(folds[0].rows), workers.device)
     wave = _wave_size(trials, min(fits, LARGEST_WAVE[workers.device]), workers.slots)
     # Where trials train one at a time, the first wave alone would leave the user's ranges unseen.
-    spread = min(math.ceil(trials / 2), MOST_SPREAD) if task.ranges else 1
+    spread = min(math.ceil(trials / 2), MOST_SPREAD) if task.ranges or _is_thorough(task) else 1
     search = Search(space, trials, wave, settings.seed_of_training, jobs, spread)
     run_search(study, search, workers, log, progress)
     if study.best is None:
@@ -94,31 +117,26 @@ def tune(
         resolved = resolve(task.kind, settings, task.prepared, slowest.values)
         raise DivergedError(f"every trial diverged. {cure(task.prepared, resolved, diverged=True)}")
     at_edge = len(study.trials) >= 4 and _is_at_edge(space, study.best)
-    return Tuned(study.name, _objective(task), study.trials, study.best, reused, at_edge)
+    finalists = thorough.choose_finalists(task, study.trials, study.best)
+    return Tuned(study.name, _objective(task), study.trials, finalists, reused, at_edge)
 
 
-def _job_builder(task: Task, folds: list[Fold]) -> Callable[[list[Values]], Job]:
-    """A function from trials that can share a cohort to their job, with a member for each fold."""
+def _job(task: Task, folds: list[Fold], trials: list[Values]) -> Job:
+    """For trials that can share a cohort, with a member for each fold."""
     kind, settings, prepared, rows = task.kind, task.settings, task.prepared, len(folds[0].rows)
-    prefitted: dict[str, list[Prefitted]] = {}  # by scaler, for each fold
-
-    def job_of(trials: list[Values]) -> Job:
-        final_epochs = resolve(kind, settings, prepared, trials[0]).epochs
-        epochs = settings.epochs or math.ceil(kind.trial_epochs(prepared, final_epochs, rows))
-        shortened = replace(settings, epochs=epochs)
-        resolved = [resolve(kind, shortened, prepared, values) for values in trials]
-        recipe = build_recipe(kind, resolved[0], prepared)
-        if (scaler := recipe.scaler.name) not in prefitted:
-            prefitted[scaler] = [kind.prefit(recipe, prepared, fold) for fold in folds]
-        members = [
-            build_member(each, fold, prefitted[scaler][number], number)
-            for each in resolved
-            for number, fold in enumerate(folds)
-        ]
-        halving = _halving(recipe.schedule.kind, epochs, epochs * recipe.steps_per_epoch(rows))
-        return Job(recipe, members, halving=halving, folds_per_trial=len(folds))
-
-    return job_of
+    epochs = resolve(kind, settings, prepared, trials[0]).epochs
+    if not (settings.epochs or "epochs" in trials[0]):
+        epochs = math.ceil(kind.trial_epochs(prepared, epochs, rows))
+    resolved = [resolve(kind, replace(settings, epochs=epochs), prepared, each) for each in trials]
+    recipe = build_recipe(kind, resolved[0], prepared)
+    prefitted = [kind.prefit(recipe, prepared, fold) for fold in folds]
+    members = [
+        build_member(each, fold, prefitted[number], number)
+        for each in resolved
+        for number, fold in enumerate(folds)
+    ]
+    halving = _halving(recipe.schedule.kind, epochs, epochs * recipe.steps_per_epoch(rows))
+    return Job(recipe, members, halving=halving, folds_per_trial=len(folds))
 
 
 def _halving(schedule: str, epochs: int, steps: int) -> Halving:
@@ -136,13 +154,13 @@ def _objective(task: Task) -> str:
     return f"val_{validation_metric(task.settings, task.prepared) or 'loss'}"
 
 
-def _trial_folds(task: Task) -> list[Fold]:
+def _trial_folds(task: Task, space: Space) -> list[Fold]:
     """With equally many rows to train on, so that a trial's members keep step."""
     split = task.prepared.split
     count = min(task.kind.folds_per_trial(task.prepared), len(split.folds))
     folds = split.folds[:count] if count > 1 else [split.search]
     most = min(len(fold.rows) for fold in folds)
-    if task.settings.epochs is None:
+    if task.settings.epochs is None and "epochs" not in space:
         most = min(most, MOST_SEARCH_ROWS)
     return [Fold(sample(fold.rows, most), fold.validation) for fold in folds]
 

@@ -103,8 +103,11 @@ def _finish(study: Study, outcomes: dict[int, Outcome], log: TrialLog) -> None:
 def _ranked_with_earlier(job: Job, study: Study) -> Job:
     if job.halving is None:
         return job
+    # Under a falling rate, a shorter trial is further on at the same epoch.
+    epochs = job.recipe.epochs
+    alike = [trial for trial in study.trials if trial.values.get("epochs", epochs) == epochs]
     earlier = {
-        rung: [trial.scores[rung] for trial in study.trials if rung in trial.scores]
+        rung: [trial.scores[rung] for trial in alike if rung in trial.scores]
         for rung in job.halving.rungs
     }
     return replace(job, halving=Halving(job.halving.rungs, job.halving.keep, earlier))

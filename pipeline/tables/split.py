@@ -1,5 +1,6 @@
 """Which rows test, which validate and which train."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from pipeline.tables.telling_inputs import telling_inputs
 
 FEWEST_ROWS_TO_TEST = 30  # in the table; below it, every row is needed to learn from
 FEWEST_TEST_ROWS = 3
+FEWEST_VALIDATED = 500  # rows, for the intervals. With fewer, no fold goes without a member.
 NO_ROWS = np.empty(0, dtype=np.int64)
 
 
@@ -75,9 +77,11 @@ def split_table(table: Table, settings: Settings) -> Split:
     place = _places(scramble(units[rows], settings.seed + 2**32))
     search = _fold(rows, _first(place, settings.validation_fraction))
     folds = [search]
-    if settings.folds > 1 and len(search.validation):
-        number = (place * settings.folds).astype(int)
-        folds = [_fold(rows, number == each) for each in np.flatnonzero(np.bincount(number))]
+    if (work := settings.work).folds > 1 and len(search.validation):
+        number = (place * work.folds).astype(int)
+        members = max(work.members, math.ceil(work.folds * FEWEST_VALIDATED / len(rows)))
+        filled = np.flatnonzero(np.bincount(number))
+        folds = [_fold(rows, number == each) for each in filled[:members]]
     repeats = (0, 0) if settings.group else (copies.rows, copies.replicates)
     is_plain = np.array_equal(units, plain)
     return Split(rows, test, search, folds, units, hashes, None, *repeats, is_plain)

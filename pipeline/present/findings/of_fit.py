@@ -14,7 +14,7 @@ from pipeline.present.findings.searches import search
 from pipeline.present.plotting import loss_curves
 from pipeline.present.result import Result
 from pipeline.tables.names import quoted
-from pipeline.text import MOST_NAMED, count, number
+from pipeline.text import MOST_NAMED, count, listing, number
 
 
 def describe_fit(fit: Fit) -> Result:
@@ -33,6 +33,19 @@ def searched(fit: Fit) -> Result:
     if fit.task.searches and fit.tuned is None and (settings.trials or settings.study):
         return Result(notes=["No search was run: you gave every value that it would choose."])
     return search(fit.tuned)
+
+
+def blend(fit: Fit) -> Result:
+    if not (parts := fit.trained.blend):
+        return Result()
+    shares = listing([f"{share:.0%}" for _, share in parts])
+    said = (
+        f"{count(len(parts), 'trial')} of the best {len(fit.handoff.finalists)}, chosen on the "
+        f"validation rows ({shares} of the prediction), with "
+        f"{count(len(fit.trained.members), 'network')} each"
+    )
+    details = [{"share": share, "values": values} for values, share in parts]
+    return Result(facts={"Ensemble": said}, details={"ensemble": details})
 
 
 def training(fit: Fit) -> Result:
@@ -139,6 +152,7 @@ def importance(fit: Fit) -> Result:
 # In the order of the summary. Of several verdicts, the last holds.
 FINDINGS: list[Callable[[Fit], Result]] = [
     searched,
+    blend,
     training,
     link,
     scores,
