@@ -15,5 +15,5 @@ class Halving:
         past = self.earlier.get(rung, [])
         everyone = [*past, *scores]
         ranked = sorted(range(len(everyone)), key=everyone.__getitem__)
-        kept = set(ranked[: math.ceil(self.keep * len(everyone))])
+        kept = set(ranked[: max(1, math.floor(self.keep * len(everyone) + 0.5))])
         return [len(past) + place in kept for place in range(len(scores))]

@@ -1,6 +1,7 @@
 """What `--effort thorough` adds to a search, and which of its trials go into the model."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from pipeline.fitting.growth import AMPLE_EPOCHS
@@ -23,10 +24,6 @@ def wider_space(task: Task) -> Space:
     """The width, the length, the weight decay and lower rates, where the user left them open."""
     kind, settings, prepared = task.kind, task.settings, task.prepared
 
-    def widths(values: Values) -> Choice:
-        assert kind.hidden
-        return Choice((kind.hidden[0], round(WIDER * kind.hidden[0])))
-
     def decays(values: Values) -> Range:
         optimizer = values.get("optimizer") or settings.optimizer or kind.optimizer
         return DECOUPLED_DECAY if optimizer in ("soap", "adamw") else COUPLED_DECAY
@@ -35,14 +32,18 @@ def wider_space(task: Task) -> Space:
         usual = learning_rates(kind, settings, prepared, values)
         return replace(usual, low=usual.low / 2)  # which suit wider and longer training
 
-    epochs = _usual_epochs(task)
-    is_open = {
-        "width": (widths, kind.hidden is not None and settings.hidden is None),
-        "epochs": (lambda _: Choice((epochs, math.ceil(LONGER * epochs))), settings.epochs is None),
-        "weight_decay": (decays, settings.weight_decay is None),
-        "lr": (rates, settings.lr is None),
-    }
-    return {name: domain for name, (domain, searched) in is_open.items() if searched}
+    space: dict[str, Callable[[Values], Range | Choice]] = {}
+    if kind.hidden and settings.hidden is None:
+        width = kind.hidden[0]
+        space["width"] = lambda _: Choice((width, round(WIDER * width)))
+    if settings.epochs is None:
+        epochs = _usual_epochs(task)
+        space["epochs"] = lambda _: Choice((epochs, math.ceil(LONGER * epochs)))
+    if settings.weight_decay is None:
+        space["weight_decay"] = decays
+    if settings.lr is None:
+        space["lr"] = rates
+    return space
 
 
 def choose_finalists(task: Task, trials: list[Trial], best: Trial) -> list[Trial]:

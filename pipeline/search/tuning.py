@@ -30,7 +30,8 @@ LARGEST_WAVE = {"cpu": 32, "cuda": 256}
 SHARED_BY_A_COHORT = ("optimizer", "scaler", "width", "batch_size", "epochs")
 MOST_SPREAD = 10  # trials
 MOST_SEARCH_ROWS = 100_000
-LONG_TRIAL = 2400  # steps, of which a twelfth already shows a rate's worth
+LARGE_SEARCH = 30_000  # steps of all trials together, from which two thirds go at each rung
+FEWEST_JUDGED_STEPS = 30  # before which such a search prunes nothing
 
 
 @dataclass(frozen=True)
@@ -103,8 +104,7 @@ def tune(
             cohorts.setdefault(json.dumps(shared), []).append(place)
         return [(job_of([wave[place] for place in places]), places) for places in cohorts.values()]
 
-    usual = thorough.TRIALS if _is_thorough(task) else task.kind.trials(task.prepared)
-    trials, reused = settings.trials or usual, len(study.trials)
+    trials, reused = _trial_count(task), len(study.trials)
     largest = job_of([task.ends_of_ranges(-1)]).recipe
     fits = largest_cohort(largest, len(folds[0].rows), workers.device)
     wave = _wave_size(trials, min(fits, LARGEST_WAVE[workers.device]), workers.slots)
@@ -121,6 +121,11 @@ def tune(
     return Tuned(study.name, _objective(task), study.trials, finalists, reused, at_edge)
 
 
+def _trial_count(task: Task) -> int:
+    usual = thorough.TRIALS if _is_thorough(task) else task.kind.trials(task.prepared)
+    return task.settings.trials or usual
+
+
 def _job(task: Task, folds: list[Fold], trials: list[Values]) -> Job:
     """For trials that can share a cohort, with a member for each fold."""
     kind, settings, prepared, rows = task.kind, task.settings, task.prepared, len(folds[0].rows)
@@ -135,16 +140,18 @@ def _job(task: Task, folds: list[Fold], trials: list[Values]) -> Job:
         for each in resolved
         for number, fold in enumerate(folds)
     ]
-    halving = _halving(recipe.schedule.kind, epochs, epochs * recipe.steps_per_epoch(rows))
+    steps = epochs * recipe.steps_per_epoch(rows)
+    halving = _halving(recipe.schedule.kind, epochs, steps, _trial_count(task))
     return Job(recipe, members, halving=halving, folds_per_trial=len(folds))
 
 
-def _halving(schedule: str, epochs: int, steps: int) -> Halving:
+def _halving(schedule: str, epochs: int, steps: int, trials: int) -> Halving:
     shares, keep = [1 / 8, 1 / 4, 1 / 2], 1 / 2
     if schedule != "constant":  # under a falling rate, an early score says little
         shares = [1 / 2]
-    elif steps >= LONG_TRIAL:
-        shares[0], keep = 1 / 12, 1 / 4
+    elif steps * trials >= LARGE_SEARCH:
+        shares = [each for each in (1 / 27, 1 / 9, 1 / 3) if each * steps >= FEWEST_JUDGED_STEPS]
+        keep = 1 / 3
     return Halving(tuple(sorted({round(share * epochs) - 1 for share in shares} - {-1})), keep)
 
 
