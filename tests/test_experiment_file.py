@@ -86,7 +86,7 @@ def test_a_variant_changes_only_part_of_the_generator():
         ("[variants.a]\nscalar = 'max'", 'Did you mean "scaler"'),
         ("[generate]\nnoise_scal = 1", 'Did you mean "noise_scale"'),
         ("[search]\nlr = [1, 0.1]", r"must be \[low, high\]"),
-        ("[search]\nepochs = [1, 2]", "Move it above"),
+        ("[search]\npatience = [1, 2]", "Move it above"),
         ("lr = 1\n[search]\nlr = [0.1, 1]", "both a value and a search range"),
         ("epochs = 2.5", "must be a whole number"),
         ("lr = nan", "must be a number"),

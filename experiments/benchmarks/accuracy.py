@@ -1,6 +1,6 @@
 """Test RMSE and fitting time of the default model, beside its peers on the same splits.
 
-    python experiments/benchmarks/accuracy.py [--suite shared|field|noisy|published] [--peers ...]
+    python experiments/benchmarks/accuracy.py [--suite field] [--effort quick] [--peers ...]
 
 The tables are read from the folder in PIPELINE_DATA. The peers are the `benchmarks` extra,
 but for AutoGluon, which needs an environment of its own: see docs/benchmarks.md.
@@ -12,6 +12,7 @@ import os
 import sys
 import time
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +22,11 @@ from peers import PEERS, Fit
 from threadpoolctl import threadpool_limits
 
 from pipeline import Regressor
+from pipeline.efforts import EFFORTS
 
 OURS = "pipeline"
 COVERAGE = 0.9
+TIMES_OURS = 10  # the time that autogluon-best is given
 
 
 @dataclass(frozen=True)
@@ -62,25 +65,30 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--suite", choices=SUITES, default="shared", help="published splits 90/10, not 80/20")
     add("--peers", nargs="*", choices=PEERS, default=["catboost", "lightgbm", "realmlp"])
+    add("--effort", choices=EFFORTS, default="normal", help="the peer `normal` is our default")
     add("--tables", nargs="+", default=[], help="default: all of the suite's")
     add("--splits", type=int, help="default: 3, or 10 for a shared table under 3,000 rows")
+    add("--first-split", type=int, default=0)
     add("--threads", type=int, default=os.cpu_count())
     add("--cache", type=Path, help="JSON file that keeps the peers' results from run to run")
     add("--recorded", action="store_true", help="take the peers from field/peers.json: one split")
     options = parser.parse_args()
-    if options.recorded and (options.suite, options.splits) != ("field", 1):
+    if options.recorded and (options.suite, options.first_split, options.splits) != ("field", 0, 1):
         parser.error("--recorded needs --suite field --splits 1")
     return options
 
 
 def compare(case: Case, peers: dict[str, Fit], options: argparse.Namespace) -> Row:
-    seeds, cache = range(options.splits or case.splits), options.cache
+    first, cache = options.first_split, options.cache
+    seeds = range(first, first + (options.splits or case.splits))
     kept = json.loads(cache.read_text()) if cache and cache.exists() else {}
-    row = {OURS: mean([run_ours(case, seed) for seed in seeds])}
+    row = {OURS: mean([run_ours(case, seed, options.effort) for seed in seeds])}
     if options.recorded:
         recorded = recorded_peers()[case.name].items()
         return row | {name: Result(each["rmse"], each["cpu_seconds"]) for name, each in recorded}
     for name, fit in peers.items():
+        if name == "autogluon-best":
+            fit = partial(fit, time_limit=TIMES_OURS * row[OURS].seconds)
         keys = [f"{options.suite} {case.name} {name} {seed} {options.threads}" for seed in seeds]
         for seed, key in zip(seeds, keys, strict=True):
             if key not in kept:
@@ -91,10 +99,11 @@ def compare(case: Case, peers: dict[str, Fit], options: argparse.Namespace) -> R
     return row
 
 
-def run_ours(case: Case, seed: int) -> Result:
+def run_ours(case: Case, seed: int, effort: str) -> Result:
     train, test = case.split(seed)
     start = time.perf_counter()
-    model = Regressor(seed=seed, device="cpu").fit(case.inputs.iloc[train], case.target[train])
+    model = Regressor(effort=effort, seed=seed, device="cpu")
+    model.fit(case.inputs.iloc[train], case.target[train])
     seconds = time.perf_counter() - start
     prediction, lower, upper = model.predict(case.inputs.iloc[test], COVERAGE).to_numpy().T
     actual = case.target[test]

@@ -1,4 +1,4 @@
-"""AutoGluon's default preset, run by another Python, since it pins other versions of libraries.
+"""AutoGluon, run by another Python, since it pins other versions of libraries.
 
 Each line of standard input is a request in JSON, and is answered by one line once it is done.
 """
@@ -22,7 +22,9 @@ def main() -> None:
         folder, rows = request["folder"], pd.read_parquet(request["rows"])
         if TARGET in rows:
             predictor = TabularPredictor(TARGET, "regression", path=f"{folder}/fit", verbosity=0)
-            predictor.fit(rows, num_cpus=request["threads"], num_gpus=0)
+            limit = request["time_limit"]
+            best = {"presets": "best_quality", "time_limit": limit} if limit else {}
+            predictor.fit(rows, num_cpus=request["threads"], num_gpus=0, **best)
         else:
             np.save(f"{folder}/prediction.npy", predictor.predict(rows).to_numpy())
         print("done", file=answers, flush=True)

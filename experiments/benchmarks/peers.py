@@ -15,8 +15,17 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
+from pipeline import Regressor
+
 Predict = Callable[[pd.DataFrame], np.ndarray]
 Fit = Callable[[pd.DataFrame, np.ndarray, int, int], Predict]  # inputs, target, seed, threads
+
+
+def ours(effort: str) -> Fit:
+    def fit(inputs: pd.DataFrame, target: np.ndarray, seed: int, threads: int) -> Predict:
+        return Regressor(effort=effort, seed=seed, device="cpu").fit(inputs, target).predict
+
+    return fit
 
 
 def catboost() -> Fit:
@@ -65,7 +74,10 @@ def realmlp() -> Fit:
 
 
 def autogluon() -> Fit:
-    """In the environment whose Python is AUTOGLUON_PYTHON. It reads text and dates by itself."""
+    """In the environment whose Python is AUTOGLUON_PYTHON. It reads text and dates by itself.
+
+    Given a `time_limit`, it takes the preset best_quality.
+    """
     if not (python := os.environ.get("AUTOGLUON_PYTHON")):
         sys.exit("Error: set AUTOGLUON_PYTHON to the Python of an environment that has AutoGluon.")
     command = [python, Path(__file__).with_name("autogluon_worker.py")]
@@ -76,15 +88,17 @@ def autogluon() -> Fit:
         if not worker.stdout.readline():
             sys.exit("Error: AutoGluon stopped. Its own message is above.")
 
-    def ask(folder: str, rows: pd.DataFrame, threads: int) -> None:
+    def ask(folder: str, rows: pd.DataFrame, threads: int, time_limit: float = 0) -> None:
         rows.reset_index(drop=True).to_parquet(path := f"{folder}/rows.parquet")
-        request = {"folder": folder, "rows": path, "threads": threads}
+        request = {"folder": folder, "rows": path, "threads": threads, "time_limit": time_limit}
         print(json.dumps(request), file=worker.stdin, flush=True)
         wait()
 
-    def fit(inputs: pd.DataFrame, target: np.ndarray, seed: int, threads: int) -> Predict:
+    def fit(
+        inputs: pd.DataFrame, target: np.ndarray, seed: int, threads: int, time_limit: float = 0
+    ) -> Predict:
         folder = TemporaryDirectory()  # which lasts as long as `predict`
-        ask(folder.name, inputs.assign(**{"(target)": target}), threads)
+        ask(folder.name, inputs.assign(**{"(target)": target}), threads, time_limit)
 
         def predict(rows: pd.DataFrame) -> np.ndarray:
             ask(folder.name, rows, threads)
@@ -116,7 +130,9 @@ def least_squares() -> Fit:
 
 # Calling one does its imports, so that they are not timed.
 PEERS: dict[str, Callable[[], Fit]] = {
+    "normal": lambda: ours("normal"),
     "autogluon": autogluon,
+    "autogluon-best": autogluon,
     "catboost": lambda: _with_dates_as_numbers(catboost()),
     "lightgbm": lambda: _with_dates_as_numbers(lightgbm()),
     "realmlp": lambda: _with_dates_as_numbers(realmlp()),
