@@ -47,6 +47,12 @@ def test_a_named_study_is_refused_for_other_settings_or_data(tune, client):
     assert len(all_runs(client)) == runs
 
 
+def test_the_default_folds_are_the_same_study_whether_or_not_they_are_spelt_out(cli, client):
+    command = ["tune", tables.save(tables.line()), "--target=y", "--epochs=1", "--study=mine"]
+    cli(*command, "--trials=1")
+    assert cli(*command, "--trials=1", "--folds=5", "--json").json["trials"]["reused"] == 1
+
+
 def test_ctrl_c_leaves_nothing_running_and_the_same_command_goes_on(tune, client):
     def interrupt(label, done):
         if done > 0.5:
