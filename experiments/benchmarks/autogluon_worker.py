@@ -12,6 +12,12 @@ import pandas as pd
 from autogluon.tabular import TabularPredictor
 
 TARGET = "(target)"
+# Without Ray, whose start-up would use up much of a short time limit.
+BEST = {
+    "presets": "best_quality",
+    "ag_args_ensemble": {"fold_fitting_strategy": "sequential_local"},
+    "ds_args": {"memory_safe_fits": False},
+}
 
 
 def main() -> None:
@@ -23,7 +29,7 @@ def main() -> None:
         if TARGET in rows:
             predictor = TabularPredictor(TARGET, "regression", path=f"{folder}/fit", verbosity=0)
             limit = request["time_limit"]
-            best = {"presets": "best_quality", "time_limit": limit} if limit else {}
+            best = BEST | {"time_limit": limit} if limit else {}
             predictor.fit(rows, num_cpus=request["threads"], num_gpus=0, **best)
         else:
             np.save(f"{folder}/prediction.npy", predictor.predict(rows).to_numpy())

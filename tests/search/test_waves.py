@@ -1,6 +1,7 @@
 """The search by itself, on real cohorts, with no MLflow."""
 
 import math
+from dataclasses import replace
 
 import pytest
 from optuna.trial import TrialState
@@ -51,6 +52,25 @@ def test_halving_stops_the_worse_trials_early():
     assert {trial.ending for trial in opening[4:]} == {"pruned"}
     assert (tuned.best.ending, max(tuned.best.scores)) == ("complete", 15)
     assert tuned.best.score == pytest.approx(0.1, rel=0.3)
+
+
+def test_a_large_search_keeps_a_third_at_each_rung_and_still_finds_the_line():
+    tuned = search(trials=36, epochs=900)
+    last_epochs = sorted(max(trial.scores) + 1 for trial in tuned.trials[:18])
+    assert last_epochs == [33] * 12 + [100] * 4 + [300, 900]
+    assert tuned.best.score == pytest.approx(0.1, rel=0.3)
+
+
+def test_a_trial_is_not_pruned_for_lagging_behind_shorter_ones():
+    """After 8 epochs, those of 16 are halfway, while those of 8 have ended at a lower error."""
+    task = tables.task(tables.line(), model="linear", optimizer="sgd", schedule="cosine", folds=1)
+    study, workers = study_in_memory(), LocalWorkers(task.prepared.dataset, "cpu")
+    for trials, epochs, lr in [(3, 8, 0.3), (4, 16, 0.001)]:
+        more = replace(task, settings=replace(task.settings, trials=trials))
+        space = {"epochs": lambda _: Range(epochs, epochs + 0.1, whole=True)}  # noqa: B023
+        space["lr"] = lambda _: Range(lr, 1.1 * lr)  # noqa: B023
+        tuning.tune(more, space, study, workers, TrialLog(), float)
+    assert study.trials[-1].values["epochs"] == 16 and study.trials[-1].ending == "complete"
 
 
 def test_a_best_rate_at_the_edge_of_our_range_sends_the_search_further():

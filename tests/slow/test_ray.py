@@ -134,6 +134,14 @@ def test_a_search_on_ray_finds_what_one_here_finds(cluster, data, cli, client):
     assert here["metrics"]["test_rmse"] == pytest.approx(there["metrics"]["test_rmse"], rel=1e-5)
 
 
+def test_a_thorough_search_and_its_finalists_run_on_ray(cluster, data, cli, client):
+    given = options(ray=cluster, effort="thorough", model="mlp", folds=2, trials=12, name="line")
+    result = cli("run", data, *given, "--json").json
+    assert_in_step(load_study(result["study"]), client, 12)
+    assert sum(part["share"] for part in result["ensemble"]) == pytest.approx(1)
+    assert_predicts("models:/line@champion")
+
+
 def test_two_nodes_train_at_once_a_network_whose_module_they_lack(
     cluster, data, cli, client, own_network, signatures
 ):
