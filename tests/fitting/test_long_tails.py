@@ -84,6 +84,17 @@ def test_large_new_rows_follow_the_line_where_a_few_labels_spoke_against_it():
     assert model.predict(new.iloc[large]).sum() == pytest.approx(line.sum(), rel=0.2)
 
 
+def test_a_hedged_model_is_shown_by_epoch_though_its_members_stop_at_different_ones():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=600)
+    frame = pd.DataFrame({"x": x, "y": x * rng.lognormal(0, 1.2, 600)})
+    found = fit(frame, effort="quick", epochs=20, patience=2)
+    outcomes = found.trained.outcomes
+    assert "hedge" in outcomes[0].weights and len({len(each.snapshots) for each in outcomes}) > 1
+    for model in found.models_by_epoch().values():
+        assert np.isfinite(model.predict(frame[:5])).all()
+
+
 @pytest.mark.parametrize(("truth", "noise", "taken_back"), [(0, 0.1, 0), (0, 1, 0), (1, 0.1, 1)])
 def test_what_lies_far_from_the_line_is_taken_back_unless_the_labels_bear_it_out(
     truth, noise, taken_back
