@@ -32,7 +32,7 @@ def tune(request: Request, source: str | None, context: Context) -> Result:
         tuned = workflow.search(task, workers, observer_for(recording), study)
         handoff = handed_on(task, tuned)
         resolved = resolve(task.kind, settings, task.prepared, handoff.values).values()
-        result += search(tuned) + best_trial(tuned)
+        result += search(tuned) + best_trial(tuned, settings)
         recording.log(result := result + Result(params=resolved | {"device": workers.device}))
         write_handoff(handoff, recording)
         recording.report(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from pipeline.commands.studies import claim_study
 from pipeline.commands.train import fit_and_record, register_fit
 from pipeline.errors import DivergedError, PipelineError
 from pipeline.evaluation.repeats import paired_difference
-from pipeline.evaluation.scores import paired_gain
+from pipeline.evaluation.scores import paired_gain, score
 from pipeline.fit import Fit
 from pipeline.fitting.resolving import metric_of
 from pipeline.present.figures.plots import Curves, Plots
+from pipeline.present.findings.accuracy import score_metrics
 from pipeline.present.findings.data import describe_task
 from pipeline.present.findings.of_fit import describe_divergence
 from pipeline.present.findings.of_variants import (
@@ -58,6 +60,8 @@ def run_variants(
             name: [_run(*each, heading, parent) for each in _repeats(name, task)]
             for name, task in tasks.items()
         }
+        if metric and metric.startswith("val_"):
+            attempts = _on_shared_rows(attempts)
         variants = {name: Repeats([each.result for each in own]) for name, own in attempts.items()}
         if not any(each.finished for each in variants.values()):
             what = "repeat" if is_single else "variant"
@@ -93,6 +97,34 @@ def _repeats(name: str, task: Task) -> Iterator[tuple[str, Task]]:
         yield label, replace(task, settings=replace(task.settings, **own), handoff=handoff)
 
 
+def _on_shared_rows(attempts: dict[str, list[Attempt]]) -> dict[str, list[Attempt]]:
+    """With validation scores that can be compared: --effort quick validates on only some folds."""
+    held_out = [each.fit.trained.held_out for own in attempts.values() for each in own if each.fit]
+    if len(set(map(len, held_out))) < 2:
+        return attempts
+    rows = reduce(np.intersect1d, held_out)
+    note = (
+        "The variants validate on different rows, so the validation errors here are those of the "
+        f"{len(rows):,} rows that all of them share."
+    )
+
+    def rescored(attempt: Attempt) -> Attempt:
+        found = Result(notes=[note])
+        if fit := attempt.fit:
+            prepared = fit.task.prepared
+            own = score(prepared.target[rows], _out_of_fold(fit, rows), prepared.weights[rows])
+            found += Result(metrics=score_metrics("val", own))
+        return replace(attempt, result=attempt.result + found)
+
+    return {name: list(map(rescored, own)) for name, own in attempts.items()}
+
+
+def _out_of_fold(fit: Fit, rows: np.ndarray) -> np.ndarray:
+    """The corrected predictions for some of its validation rows."""
+    places = fit.trained.held_out.searchsorted(rows)
+    return fit.scored.model.correction.apply(fit.trained.held_out_prediction[places])
+
+
 def _rank(
     attempts: dict[str, list[Attempt]], variants: dict[str, Repeats], metric: str | None
 ) -> tuple[str | None, Result]:
@@ -117,13 +149,10 @@ def _rank(
 def _error(one: Fit, other: Fit, metric: str) -> float:
     """The standard error, over the validation rows, of the difference between two fits."""
     kind, measure = metric.split("_")
-    prepared, rows = one.task.prepared, one.trained.held_out
-    if kind != "val" or not np.array_equal(rows, other.trained.held_out):
+    if kind != "val":
         return 0.0
-    errors, others = (
-        prepared.target[rows] - each.scored.model.correction.apply(each.trained.held_out_prediction)
-        for each in (one, other)
-    )
+    prepared, rows = one.task.prepared, np.intersect1d(one.trained.held_out, other.trained.held_out)
+    errors, others = (prepared.target[rows] - _out_of_fold(each, rows) for each in (one, other))
     groups = prepared.split.units[rows] if one.task.settings.group else None
     return paired_gain(errors, others, prepared.weights[rows], groups, measure)[1]
 
@@ -148,7 +177,7 @@ def _common_metric(tasks: list[Task]) -> str | None:
 
     def judges(task: Task) -> tuple[object, ...]:
         split, trusted = task.prepared.split, task.reference
-        validating = sum(len(fold.validation) for fold in split.folds)
+        validating = len(split.rows if len(split.folds) > 1 else split.folds[0].validation)
         rows = split.digest, split.rows.tobytes(), validating, task.prepared.table.weight
         return task.prepared.table.target, *rows, trusted and digest(trusted.hashes)
 

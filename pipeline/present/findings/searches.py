@@ -3,6 +3,7 @@
 from pipeline.present.plotting import OBJECTIVES
 from pipeline.present.result import Result
 from pipeline.search.tuning import Tuned
+from pipeline.settings import Settings
 from pipeline.text import count, number, show
 
 AT_EDGE = "The best learning rate lies at the edge of your range. A wider one may do better."
@@ -28,10 +29,16 @@ def search(tuned: Tuned | None) -> Result:
     )
 
 
-def best_trial(tuned: Tuned | None) -> Result:
+def why_no_search(settings: Settings) -> str:
+    if settings.work.searches or settings.trials or settings.study:
+        return "No search was run: you gave every value that it would choose."
+    return f"No search was run: --effort {settings.effort} skips it. To run one, give --trials."
+
+
+def best_trial(tuned: Tuned | None, settings: Settings) -> Result:
     """The headline of `tune`, which has no model to score."""
     if tuned is None:
-        return Result(verdict="No search was run: you gave every value that it would choose.")
+        return Result(verdict=why_no_search(settings))
     score = tuned.best.score
     return Result(
         verdict=f"The best settings found give a {OBJECTIVES[tuned.objective]} of {number(score)}. "
