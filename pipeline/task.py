@@ -95,9 +95,12 @@ class Task:
         """With what an earlier stage fitted, as far as it still holds, and the rows seen so far."""
         prepared = self.prepared
         scaler = _read_scaler(handed.scaler, prepared) if handed.scaler else None
-        values, *runners_up = (
+        still_open = [
             {name: value for name, value in each.items() if self._is_open(name)}
             for each in handed.finalists
+        ]
+        values, *runners_up = (
+            each for place, each in enumerate(still_open) if each not in still_open[:place]
         )
         changed = self._changed_since(handed, values) if values else None
         handoff = Handoff(

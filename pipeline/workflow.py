@@ -1,6 +1,6 @@
 """From a table to a model. The commands, `pipeline.run` and `Regressor` all call `fit`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -45,7 +45,8 @@ def fit(task: Task, observer: Observer = Observer(), study: Study | None = None)
         scored = score_model(prepared, trained, corrected.model)
     shipped = Shipped(prepared, trained, scored.model, corrected.estimate)
     if task.through_last_row:
-        shipped = refit(task, task.through_last_row, finalists, scored, observer)
+        blend = trained.blend or [(finalists[0], 1.0)]
+        shipped = refit(task, task.through_last_row, blend, scored, observer)
     trusted = None
     if task.reference:
         trusted = correct_on_reference(shipped.model, task.reference.table, settings)
@@ -68,12 +69,17 @@ def search(task: Task, workers: Workers, observer: Observer, study: Study | None
 
 
 def train(
-    task: Task, prepared: Prepared, finalists: list[Values], workers: Workers, observer: Observer
+    task: Task,
+    prepared: Prepared,
+    finalists: Sequence[Values],
+    workers: Workers,
+    observer: Observer,
+    shares: Sequence[float] = (),
 ) -> Trained:
     with observer.timing("train"):
         kind, settings, progress = task.kind, task.settings, partial(observer.progress, "Training")
         finalists = [with_ample_epochs(kind, settings, prepared, v, workers) for v in finalists]
-        return train_finalists(kind, settings, prepared, finalists, workers, progress)
+        return train_finalists(kind, settings, prepared, finalists, workers, progress, shares)
 
 
 def correct(prepared: Prepared, trained: Trained, observer: Observer) -> Corrected:
@@ -84,13 +90,18 @@ def correct(prepared: Prepared, trained: Trained, observer: Observer) -> Correct
 
 
 def refit(
-    task: Task, whole: Prepared, finalists: list[Values], scored: Scored, observer: Observer
+    task: Task,
+    whole: Prepared,
+    blend: Sequence[tuple[Values, float]],
+    scored: Scored,
+    observer: Observer,
 ) -> Shipped:
     """Under --time, train again through the last row. The test errors calibrate that model."""
     if task.prepared.dataset.target_scale.log_link and whole.target.min() >= 0:
         whole = whole.with_log_link()
+    finalists, shares = zip(*blend, strict=True)
     with open_workers(whole.dataset, task.settings.device, task.settings.ray) as workers:
-        trained = train(task, whole, finalists, workers, observer)
+        trained = train(task, whole, finalists, workers, observer, shares)
     forecast = scored.uncorrected_prediction
     trained = replace(trained, held_out=scored.rows, held_out_prediction=forecast)
     corrected = correct(whole, trained, observer)

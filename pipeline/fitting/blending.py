@@ -1,5 +1,6 @@
 """One model from a search's best trials, the finalists: a weighted mean of their ensembles."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -28,8 +29,14 @@ def train_finalists(
     finalists: Sequence[Values],
     workers: Workers,
     progress: Progress,
+    shares: Sequence[float] = (),
 ) -> Trained:
-    """The first is the best trial. The blend keeps its settings and curves for the record."""
+    """The best trial comes first. Unless `shares` are given, the validation rows choose them.
+
+    For the record, the blend keeps the settings and curves of its largest part.
+    """
+    if len(prepared.split.search.validation) == 0:
+        finalists = finalists[:1]
 
     def report(turn: int, done: float) -> None:
         progress((turn + done) / len(finalists))
@@ -42,20 +49,23 @@ def train_finalists(
         except TrainingDiverged:
             if turn == 0:
                 raise
-    if len(parts) == 1 or len(parts[0].held_out) == 0:
+    if len(parts) == 1:
         return parts[0]
     predictions = np.stack([part.held_out_prediction for part in parts.values()])
-    shares = select_shares(
-        predictions, partial(_score, prepared, parts[0].recipe, parts[0].held_out)
-    )
-    chosen = {turn: float(share) for turn, share in zip(parts, shares, strict=True) if share}
-    modules = [_module(parts[turn]) for turn in chosen]
+    if shares:
+        mix = np.array([shares[turn] for turn in parts]) / math.fsum(shares[turn] for turn in parts)
+    else:
+        score = partial(_score, prepared, parts[0].recipe, parts[0].held_out)
+        mix = select_shares(predictions, score)
+    chosen = {turn: float(share) for turn, share in zip(parts, mix, strict=True) if share}
+    blend = Blend([_module(parts[turn]) for turn in chosen], [*chosen.values()])
+    largest_first = sorted(chosen, key=lambda turn: -chosen[turn])
     return replace(
-        parts[0],
-        model=replace(parts[0].model, network=TorchNetwork(Blend(modules, [*chosen.values()]))),
-        held_out_prediction=shares @ predictions,
-        error_ratio=_error_ratio(prepared, list(parts.values()), shares),
-        blend=tuple((finalists[turn], share) for turn, share in chosen.items()),
+        parts[largest_first[0]],
+        model=replace(parts[0].model, network=TorchNetwork(blend)),
+        held_out_prediction=mix @ predictions,
+        error_ratio=_error_ratio(prepared, list(parts.values()), mix),
+        blend=tuple((finalists[turn], chosen[turn]) for turn in largest_first),
     )
 
 

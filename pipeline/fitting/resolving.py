@@ -26,7 +26,7 @@ def resolve(kind: Kind, settings: Settings, prepared: Prepared, values: Values) 
     usual_decay = ADAMW_DECAY if optimizer == "adamw" else 0.0
     return Resolved(
         given=settings,
-        folds=settings.work.members,
+        folds=_member_count(settings, prepared),
         scaler=chosen.scaler or kind.scaler,
         hidden=kind.hidden and (chosen.hidden or _narrowed(kind.hidden, settings.work.width)),
         frequency_scale=chosen.frequency_scale or safe.get("frequency_scale"),
@@ -71,6 +71,13 @@ def _with_values(kind: Kind, settings: Settings, values: Values) -> Settings:
     if (width := values.pop("width", None)) and kind.hidden:
         values["hidden"] = (width,) * len(settings.hidden or kind.hidden)
     return replace(settings, **values, model_arg=model_arg)
+
+
+def _member_count(settings: Settings, prepared: Prepared) -> int:
+    """One a fold. Under --time there is only one fold, and the members then train on all rows."""
+    if settings.folds or (settings.time and len(prepared.split.search.validation)):
+        return settings.work.members
+    return len(prepared.split.folds)
 
 
 def _narrowed(hidden: tuple[int, ...], share: float) -> tuple[int, ...]:

@@ -137,7 +137,8 @@ def _is_built_in(model: Model) -> bool:
 
         return network.onnx is not None and was_traced(network.onnx)
     assert isinstance(network, TorchNetwork)
-    return all(type(each).__module__.startswith("pipeline.") for each in network.module.modules())
+    classes = {type(each) for each in network.module.modules()} - {nn.ModuleList}
+    return all(each.__module__.startswith("pipeline.") for each in classes)
 
 
 def _made_up_rows(model: Model, module: nn.Module) -> np.ndarray:

@@ -14,9 +14,12 @@ from pipeline.fitting.kind import Length
 from pipeline.fitting.predicting import predict_rows
 from pipeline.fitting.training import train_model
 from pipeline.models.mlp import Mlp
+from pipeline.present.findings.of_fit import describe_fit
 from pipeline.search.study import Trial
 from pipeline.search.thorough import choose_finalists
 from pipeline.search.tuning import search_space
+from pipeline.task import Handoff
+from pipeline.tracking.export import can_travel
 from tests.samples import fit, line, task
 
 
@@ -101,11 +104,56 @@ def test_a_blend_is_the_weighted_mean_of_its_finalists_and_beats_each():
     assert not np.allclose(each[0], each[2])  # equal values, but other seeds
     mixed = predict_rows(blend.model, prepared.matrix, test)
     shares = np.linalg.lstsq(each.T, mixed)[0].round(6)
-    assert shares[shares > 0].tolist() == [share for _, share in blend.blend]
+    assert sorted(shares[shares > 0], reverse=True) == [share for _, share in blend.blend]
+    assert can_travel(blend.model)  # to the second process, which exports it
     held_out = np.stack([part.held_out_prediction for part in parts])
     np.testing.assert_allclose(blend.held_out_prediction, shares @ held_out, atol=1e-9)
     actual = prepared.target[blend.held_out]
     assert np.var(blend.held_out_prediction - actual) < np.var(held_out - actual, 1).min()
+
+
+def fit_finalists(frame, finalists, **given):
+    made = task(frame, model="mlp", folds=2, epochs=5, **given)
+    return workflow.fit(replace(made, searches=False, handoff=Handoff().with_finalists(finalists)))
+
+
+def test_the_settings_on_record_are_those_of_the_largest_part_of_the_blend():
+    said = describe_fit(fit_finalists(line(), [{"lr": 1e-9}, {"lr": 0.02}]))
+    largest = said.details["ensemble"][0]
+    assert largest["share"] > 0.9 and largest["values"]["lr"] == said.params["lr"] == 0.02
+
+
+def test_under_time_the_blend_that_was_scored_is_the_one_refitted():
+    frame = wavy(600).assign(day=np.arange(600))[["day", "a", "b", "y"]]
+    found = fit_finalists(frame, [{"lr": 0.02}] * 5, time="day")  # each with its own seeds
+    assert len(found.trained.blend) > 1 and found.shipped.trained.blend == found.trained.blend
+
+
+def test_finalists_that_the_users_options_make_equal_are_trained_once():
+    finalists = [{"lr": 0.1, "width": 8}, {"lr": 0.2, "width": 8}, {"lr": 0.3, "width": 4}]
+    handed = Handoff({"target": "y", "model": "mlp"}).with_finalists(finalists)
+    made = task(line(), model="mlp", lr=0.01).continuing(handed, {})
+    assert made.handoff.finalists == [{"width": 8}, {"width": 4}]
+    made = task(line(), model="linear", lr=0.01).continuing(handed, {})
+    assert made.handoff.finalists == [{}]  # a blend of lines would not be the equation shown
+
+
+@pytest.mark.parametrize(
+    ("rows", "given"),
+    [
+        (200, {"effort": "quick"}),
+        (6, {"effort": "thorough"}),
+        (200, {"validation_fraction": 0.0}),
+    ],
+)
+def test_the_folds_on_record_are_the_networks_that_were_trained(rows, given):
+    trained = fit(line(rows), model="linear", epochs=1, **given).trained
+    assert trained.resolved.values()["folds"] == len(trained.members)
+
+
+def test_a_stall_under_quick_is_not_sent_to_a_search_that_quick_skips():
+    [note] = describe_fit(fit(line(), model="linear", epochs=1, effort="quick")).notes
+    assert "stalled" in note and "--trials" in note
 
 
 def test_a_runner_up_that_diverges_is_left_out():

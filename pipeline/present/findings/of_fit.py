@@ -10,7 +10,7 @@ from pipeline.fitting.training import TrainingDiverged
 from pipeline.present.findings.accuracy import against_truth, against_yardsticks, intervals
 from pipeline.present.findings.corrections import correction, on_trusted_rows
 from pipeline.present.findings.of_segments import worst_of_fit
-from pipeline.present.findings.searches import search
+from pipeline.present.findings.searches import search, why_no_search
 from pipeline.present.plotting import loss_curves
 from pipeline.present.result import Result
 from pipeline.tables.names import quoted
@@ -31,7 +31,7 @@ def describe_divergence(error: DivergedError) -> Result:
 def searched(fit: Fit) -> Result:
     settings = fit.task.settings
     if fit.task.searches and fit.tuned is None and (settings.trials or settings.study):
-        return Result(notes=["No search was run: you gave every value that it would choose."])
+        return Result(notes=[why_no_search(settings)])
     return search(fit.tuned)
 
 
@@ -39,10 +39,10 @@ def blend(fit: Fit) -> Result:
     if not (parts := fit.trained.blend):
         return Result()
     shares = listing([f"{share:.0%}" for _, share in parts])
+    chosen = f"a blend of {len(parts)} ({shares})" if len(parts) > 1 else "one alone"
     said = (
-        f"{count(len(parts), 'trial')} of the best {len(fit.handoff.finalists)}, chosen on the "
-        f"validation rows ({shares} of the prediction), with "
-        f"{count(len(fit.trained.members), 'network')} each"
+        f"{len(fit.handoff.finalists)} of the best trials were trained in full, with "
+        f"{count(len(fit.trained.members), 'network')} each, and the validation rows chose {chosen}"
     )
     details = [{"share": share, "values": values} for values, share in parts]
     return Result(facts={"Ensemble": said}, details={"ensemble": details})
