@@ -52,6 +52,11 @@ def show(value: Any) -> str:
     return str(value)
 
 
+def moment(time: object) -> str:
+    """A value of a column of times, in full: a number, or a date without its midnight."""
+    return f"{time:.15g}" if isinstance(time, Real) else str(time).removesuffix(" 00:00:00")
+
+
 def heading(key: str) -> str:
     """A metric's or a setting's name over a column: val_rmse is "validation RMSE"."""
     return " ".join(SPELT_OUT.get(word, word) for word in key.split("_"))

@@ -6,7 +6,7 @@ from pathlib import Path
 from pipeline.commands.context import Context
 from pipeline.commands.recording import open_recording
 from pipeline.commands.stored import log_rows, open_model
-from pipeline.evaluation.gate import Contender, overrules
+from pipeline.evaluation.gate import overrules
 from pipeline.evaluation.monitoring import evaluate_model
 from pipeline.present.figures.plots import Plots
 from pipeline.present.findings.of_evaluation import describe_evaluation, limits
@@ -32,7 +32,7 @@ def evaluate(
         model = stored.model
         rows = unseen_rows(stored.read(data, settings), stored.seen, relabelled=True)
     with context.timing("evaluate"):
-        overruled = overrules(Contender(model, stored.seen), rows.whole, settings, trained_on=False)
+        overruled = overrules(stored.contender, rows.whole, settings, trained_on=False)
         found = evaluate_model(model, rows, overruled, truth_of(data, rows.whole.target))
 
     shown = plot_predictions("new rows", model, found.matrix, rows.labels, found.uncorrected)

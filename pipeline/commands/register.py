@@ -50,13 +50,13 @@ def register(
             from pipeline.commands.publishing import publish  # which imports torch
 
             result += publish(result, stored.seen, recording)
-        decide = judging(Contender(stored.model, stored.seen), evidence, settings)
+        decide = judging(stored.contender, evidence, settings)
         result += add_version(result, decide, settings, recording, alias, leads=True)
     return result + recording.closing + open_ui(store)
 
 
 def judging(new: Contender, evidence: Evidence, settings: Settings) -> Decide:
-    return lambda champion: judge(new, Contender(champion.model, champion.seen), evidence, settings)
+    return lambda champion: judge(new, champion.contender, evidence, settings)
 
 
 def add_version(

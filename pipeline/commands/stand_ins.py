@@ -40,7 +40,7 @@ def judge_fit(fit: Fit, champion: StoredModel, store: Store) -> Decision:
     task, settings, table = fit.task, fit.task.settings, fit.task.prepared.table
     trusted = task.reference.table if task.reference else None
     evidence = Evidence(table, trusted, truth_table(task.truth, fit.model), trained_on=True)
-    new, old = Contender(fit.model, fit.seen), Contender(champion.model, champion.seen)
+    new, old = Contender(fit.model, fit.seen), champion.contender
     newer = knows_newer_rows(table, old, settings)
     if task.through_last_row and trusted is None:
         new, old = _at_one_cut_off(fit, champion, store)
@@ -79,7 +79,7 @@ def _at_one_cut_off(fit: Fit, champion: StoredModel, store: Store) -> tuple[Cont
             return new, _retrained(read_handoff(store, champion.location.run_id), task, new)
         except PipelineError:  # its recipe is lost, or does not suit today's table
             pass
-    return new, Contender(champion.model, champion.seen)
+    return new, champion.contender
 
 
 def _retrained(recipe: Handoff, task: Task, new: Contender) -> Contender:

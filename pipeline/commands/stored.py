@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pipeline.commands.recording import Heading, Recording
+from pipeline.evaluation.gate import Contender
 from pipeline.present.findings.data import describe_rows, table_digest
 from pipeline.present.result import Result
 from pipeline.serving.model import Model
@@ -30,6 +31,10 @@ class StoredModel:
     model: Model
     location: Location
     seen: Seen | None  # None where the record is lost
+
+    @property
+    def contender(self) -> Contender:
+        return Contender(self.model, self.seen)
 
     def heading(self, stage: str, settings: Settings) -> Heading:
         default = settings.name or self.location.experiment

@@ -16,9 +16,11 @@ from pipeline.evaluation.widths import (
 )
 from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.training import Trained
+from pipeline.serving.encoding import column_names
 from pipeline.serving.intervals import Category, Intervals, Zeros
 from pipeline.serving.model import Model
 from pipeline.tables.split import sample
+from pipeline.text import moment
 
 MOST_ROWS = 20_000  # enough for a model this small, and for any coverage up to 99.99%
 GROUPS_FOR_RATIO = 200  # with so many, half of the ensemble's measured gain is believed
@@ -75,17 +77,16 @@ def _residuals(
 
 def _inputs(prepared: Prepared, kind: str) -> list[int]:
     """The columns of the matrix that come from the table's inputs of that kind."""
-    names = {each["name"] for each in prepared.columns.plan["columns"] if each["kind"] == kind}
+    names = set(column_names(prepared.columns.plan, kind))
     return [n for n, each in enumerate(prepared.features) if each.column in names]
 
 
 def _clocks(prepared: Prepared, time: str | None) -> list[int]:
     """The column of the matrix that holds --time or, without that option, those of the dates."""
     first = {each.column: n for n, each in reversed(list(enumerate(prepared.features)))}
-    dates = [each["name"] for each in prepared.columns.plan["columns"] if each["kind"] == "date"]
     return [
         first[name]
-        for name in ([time] if time else dates)
+        for name in ([time] if time else column_names(prepared.columns.plan, "date"))
         if name in first
         and prepared.features[first[name]].numeric
         and np.ptp(prepared.matrix[prepared.split.rows, first[name]]) > 0
@@ -117,11 +118,7 @@ def _with_dates(prepared: Prepared, model: Model, time: str | None) -> Model:
         return model
     column = time or prepared.features[clocks[0]].column
     times = prepared.table.frame[column].iloc[prepared.split.rows]
-    first, last = (
-        f"{end:.15g}" if times.dtype.kind == "f" else str(end).removesuffix(" 00:00:00")
-        for end in (times.min(), times.max())
-    )
-    dates = {"column": column, "first": first, "last": last}
+    dates = {"column": column, "first": moment(times.min()), "last": moment(times.max())}
     return replace(model, facts=model.facts | {"dates": dates})
 
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -14,7 +13,7 @@ from pipeline.evaluation.harm import harms_most
 from pipeline.evaluation.scores import COVERAGE, measure_coverage, score
 from pipeline.fitting.predicting import predict_rows, require_finite
 from pipeline.serving.correction import Correction, Uncertainty
-from pipeline.serving.intervals import rows_needed
+from pipeline.serving.intervals import normal_quantile, rows_needed
 from pipeline.serving.model import Model
 from pipeline.settings import Settings
 from pipeline.tables.split import sample
@@ -117,7 +116,7 @@ def correct_on_reference(model: Model, trusted: Table, settings: Settings) -> Co
 def residuals(model: Model, table: Table, matrix: np.ndarray) -> Residuals:
     prediction = model.predict_uncorrected(matrix)
     require_finite(prediction)
-    return Residuals(table.frame[table.target].to_numpy(), prediction, table.weights)
+    return Residuals(table.labels, prediction, table.weights)
 
 
 def find_bias(
@@ -182,7 +181,7 @@ def _calibrated(model: Model, matrix: np.ndarray, rows: Residuals, bias: Bias) -
         return replace(known, interval_scale=few_rows)
     below, above = model.intervals.bounds(model.split(matrix)[0], rows.prediction, COVERAGE)
     reach = np.where(bias.errors < 0, below, above) * bias.correction.gain(bias.form.features)
-    doubt = NormalDist().inv_cdf((1 + COVERAGE) / 2) * bias.standard_errors
+    doubt = normal_quantile(COVERAGE) * bias.standard_errors
     needed = np.sqrt(np.maximum(bias.errors**2 - doubt**2, 0)) / np.where(reach > 0, reach, np.inf)
     needed, weights = needed[measured], rows.weights[measured]
     if len(needed) < rows_needed(COVERAGE):  # too few to show that they are less noisy

@@ -18,6 +18,7 @@ import pandas as pd
 from pipeline.evaluation.typical_rows import typical_rows
 from pipeline.serving.encoding import Plan, features
 from pipeline.serving.model import Model
+from pipeline.tables.split import in_blocks
 
 STEPS_PER_ROW = 320  # predictions that a row's walks may take, unless one pair needs more
 MOST_STARTS = 32
@@ -56,7 +57,7 @@ class Explainer:
         """The model's own columns, then `baseline` and `effect_NAME`, which add up to the first."""
         predicted = self.model.predict(frame, coverage)
         own = predicted if coverage else pd.DataFrame({"prediction": predicted}, frame.index)
-        blocks = np.split(self.model.encode(frame), range(ROWS_AT_ONCE, len(frame), ROWS_AT_ONCE))
+        blocks = in_blocks(self.model.encode(frame), ROWS_AT_ONCE)
         credits = np.vstack(list((pool.map if pool else map)(self._credits, blocks)))
         names = [f"effect_{name}" for name in self.places]
         effects = pd.DataFrame(credits - self.shift, frame.index, names)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pipeline.errors import PipelineError
 from pipeline.evaluation.bias import FITTED_TERMS, Bias, Form, Residuals, effective_rows, fit_bias
-from pipeline.serving.encoding import Column, categories, encode
+from pipeline.serving.encoding import Column, categories, column_names, encode
 from pipeline.serving.model import Model
 from pipeline.serving.quantities import Reading, microseconds
 from pipeline.serving.spelling import array_of
@@ -103,8 +103,7 @@ def _ranked(rows: Residuals, forms: Candidates, among: np.ndarray, negligible: f
 def _columns(model: Model, table: Table, by: str | None) -> Iterator[Column]:
     """Each is planned anew, since a correction has other levels and needs than a network."""
     inputs = {column["name"]: column for column in model.network_plan["columns"]}
-    names = dict.fromkeys(column["name"] for column in model.plan["columns"])
-    for name in [column_to_vary_with(table, by)] if by else names:
+    for name in [column_to_vary_with(table, by)] if by else column_names(model.plan):
         cells, known = table.frame[name], inputs.get(name)
         reading = known["reading"] if known else table.readings[name]
         is_coded = known is not None and "hashes" in known

@@ -131,7 +131,7 @@ def judge(
     if settings.group and judges == "table":
         groups = hash_rows(table.frame, [table.column(settings.group)])[fair]
     metric = settings.metric or new.model.facts.get("metric", "rmse")
-    actual, weights = table.frame[table.target].to_numpy()[fair], table.weights[fair]
+    actual, weights = table.labels[fair], table.weights[fair]
     found = compare(
         actual, actual - errors[fair], actual - old_errors[fair], weights, groups, metric
     )
@@ -211,7 +211,7 @@ def _honest_errors(
     model, seen = contender.model, contender.seen
     assert seen is not None
     own = replace(_read_by(model, table, settings), weight=table.weight)
-    actual, matrix = own.frame[own.target].to_numpy(), model.encode(own.frame)
+    actual, matrix = own.labels, model.encode(own.frame)
     prediction = np.full(len(actual), np.nan)
     # Trusted rows may be an audit of trained ones, whose true labels no model has seen.
     untrained = ~seen.mask(own, "trained", relabelled=judges == "table")

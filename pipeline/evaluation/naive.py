@@ -5,6 +5,7 @@ import pandas as pd
 
 from pipeline.evaluation.scores import score
 from pipeline.fitting.prepared import Prepared
+from pipeline.serving.encoding import column_names
 from pipeline.serving.quantities import DAY
 
 SEASONS = {"last_week": 7 * DAY, "last_year": 365 * DAY}
@@ -35,9 +36,7 @@ def naive_forecasts(
     def error(forecast: np.ndarray) -> float:
         return score(prepared.target[future], forecast, prepared.weights[future]).rmse
 
-    columns = [
-        each["name"] for each in prepared.columns.plan["columns"] if each["kind"] == "category"
-    ]
+    columns = column_names(prepared.columns.plan, "category")
     candidates = [np.zeros(len(frame), dtype=int)]
     candidates += [pd.factorize(frame[name])[0] for name in columns[:MOST_SERIES_COLUMNS]]
     latest = [(repeat(series, np.full(len(future), last)), series) for series in candidates]

@@ -31,6 +31,7 @@ class Scored:
     uncorrected: Score
     validation: Score | None  # of the out-of-fold predictions
     coverage: Coverage | None
+    mean: np.ndarray  # what always predicting the mean gives for the rows
 
 
 def score_model(prepared: Prepared, trained: Trained, model: Model) -> Scored:
@@ -56,21 +57,16 @@ def score_model(prepared: Prepared, trained: Trained, model: Model) -> Scored:
         )
     own, uncorrected = (score(actual, each, weights) for each in (prediction, before))
     settings = trained.resolved.given
-    mean = _refitted(prepared, kind, rows, _mean_of)
-    against_mean = compare(
-        actual,
-        prediction,
-        mean,
-        weights,
-        _groups(prepared, settings, rows),
-        trained.resolved.metric,
-    )
+    mean, groups = _refitted(prepared, kind, rows, _mean_of), _groups(prepared, settings, rows)
+    against_mean = compare(actual, prediction, mean, weights, groups, trained.resolved.metric)
     facts: dict[str, Any] = {
         "worse_than_mean": against_mean.standing(CLEAR) < 0 and against_mean.share < -LARGE
     }
     facts |= {} if kind == "train" else {"expected_rmse": own.rmse, "expected_rows": len(rows)}
     model = with_its_inputs(replace(model, facts=model.facts | facts), prepared, trained)
-    return Scored(model, kind, rows, before, prediction, own, uncorrected, validation, coverage)
+    return Scored(
+        model, kind, rows, before, prediction, own, uncorrected, validation, coverage, mean
+    )
 
 
 def with_its_inputs(model: Model, prepared: Prepared, trained: Trained) -> Model:
@@ -92,7 +88,7 @@ def yardsticks(prepared: Prepared, scored: Scored, settings: Settings) -> dict[s
     split, rows = prepared.split, scored.rows
     rivals = {
         "least_squares": _refitted(prepared, scored.kind, rows, _least_squares_of),
-        "mean": _refitted(prepared, scored.kind, rows, _mean_of),
+        "mean": scored.mean,
     }
     if settings.time and scored.kind != "train":
         past = split.rows if scored.kind == "test" else split.search.rows

@@ -1,7 +1,6 @@
 """Error, bias and coverage by segment: the levels of a category, or the fifths of a quantity."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal, NamedTuple
@@ -101,10 +100,9 @@ def segments_of(cells: pd.Series, outcomes: Outcomes) -> list[Segment]:
 
 
 def worst_segments(
-    frame: pd.DataFrame, columns: Iterable[str], outcomes: Outcomes
+    frame: pd.DataFrame, columns: list[str], outcomes: Outcomes
 ) -> list[tuple[Segment, Fault]]:
     """Those with a fault beyond chance, given how many were looked at; the gravest first."""
-    columns = list(dict.fromkeys(columns))
     some = slice(None, None, math.ceil(len(frame) / max(MOST_CELLS // len(columns), 2000)))
     outcomes = Outcomes(*(each[some] for each in outcomes))
     found = [

@@ -32,9 +32,10 @@ def score_against_truth(
 
 
 def score_on_truth_table(model: Model, table: Table) -> TruthScore:
+    """The table may have been read for the model as it was before its correction had a column."""
     frame = table.frame
-    exact, hashes = frame[table.target].to_numpy(), hash_rows(frame, frame.columns)
-    return score_against_truth(model, model.encode(model.with_inputs(frame)), exact, hashes)
+    matrix = model.encode(model.with_inputs(frame))
+    return score_against_truth(model, matrix, table.labels, hash_rows(frame, frame.columns))
 
 
 def truth_table(generator: Generator | None, model: Model) -> Table | None:

@@ -1,7 +1,6 @@
 """Linear fits in closed form: the yardstick, and the scale of the noise."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from pipeline.engine.levels import Coded, codes_of
 from pipeline.engine.losses import Loss
 from pipeline.engine.minibatches import DeviceData
 from pipeline.fitting.prefitting import effects_beside_a_line
+from pipeline.tables.split import in_blocks
 
 BLOCK_FLOATS = 2**22
 RIDGE = 1e-9  # this trace picks the shortest solution where columns are redundant
@@ -26,16 +26,15 @@ class Line:
     def predict(self, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
         blocks = (matrix[block] for block in _blocks(rows, matrix.shape[1]))
         parts = [x @ self.weights + _by_row(self.effects, self.coded, x) for x in blocks]
-        return np.concatenate([*parts, []]) + self.intercept
+        return np.concatenate(parts) + self.intercept
 
 
 def _by_row(effects: np.ndarray, coded: tuple[Coded, ...], matrix: np.ndarray) -> np.ndarray:
     return effects[codes_of(coded, torch.from_numpy(matrix)).numpy()].sum(1)
 
 
-def _blocks(rows: np.ndarray, width: int) -> Iterator[np.ndarray]:
-    size = max(1, BLOCK_FLOATS // width)
-    return (rows[start : start + size] for start in range(0, len(rows), size))
+def _blocks(rows: np.ndarray, width: int) -> list[np.ndarray]:
+    return in_blocks(rows, max(1, BLOCK_FLOATS // width))
 
 
 def fit_least_squares(

@@ -25,9 +25,7 @@ def with_level_shifts(plan: Plan, table: Table, time: str, rows: np.ndarray) -> 
     if not any(each.column == name and each.numeric for each in inputs) or len(inputs) > 300:
         return plan
     matrix = encode(plan, table.frame.iloc[rows])[:, [not each.codes for each in inputs]]
-    shifts = find_shifts(
-        table.times(time)[rows], matrix, table.frame[table.target].to_numpy()[rows]
-    )
+    shifts = find_shifts(table.times(time)[rows], matrix, table.labels[rows])
     if not shifts:
         return plan
     columns = [each.copy() for each in plan["columns"]]

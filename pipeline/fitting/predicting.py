@@ -4,13 +4,14 @@ import numpy as np
 
 from pipeline.errors import DivergedError
 from pipeline.serving.model import Model
+from pipeline.tables.split import in_blocks
 
 ROWS_AT_ONCE = 2**16
 
 
 def predict_rows(model: Model, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """A block at a time, so that the rows are never all copied."""
-    blocks = np.split(rows, range(ROWS_AT_ONCE, len(rows), ROWS_AT_ONCE))
+    blocks = in_blocks(rows, ROWS_AT_ONCE)
     return np.concatenate([model.predict_encoded(matrix[block]) for block in blocks])
 
 

@@ -12,7 +12,7 @@ from pipeline.engine.losses import Loss
 from pipeline.engine.minibatches import DeviceData
 from pipeline.engine.mixed_model import Labelled, Mixed, fit_mixed
 from pipeline.engine.networks import Weights
-from pipeline.tables.split import sample
+from pipeline.tables.split import in_blocks, sample
 
 SAMPLE_FLOATS = 2**20
 BLOCK_FLOATS = 2**20
@@ -91,4 +91,4 @@ def _labelled(data: DeviceData, rows: np.ndarray, coded: tuple[Coded, ...]) -> L
 
 def _blocks(data: DeviceData, rows: np.ndarray) -> Iterator[Tensor]:
     size = max(BLOCK_FLOATS // (data.matrix.shape[1] + 100), 1)
-    return (data.gather(rows[start : start + size])[0] for start in range(0, len(rows), size))
+    return (data.gather(block)[0] for block in in_blocks(rows, size))

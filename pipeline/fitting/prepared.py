@@ -141,7 +141,7 @@ class Prepared:
 
 def prepare(table: Table, settings: Settings) -> Prepared:
     table = without_wild_labels(weighted_by(table, settings.weight), settings.wild_labels)
-    target = table.frame[table.target].to_numpy()
+    target = table.labels
     _check_target(table, target, settings)
     split = split_table(table, settings)
     if np.ptp(target[split.rows]) == 0:

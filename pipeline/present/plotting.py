@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.engine.curves import average
 from pipeline.evaluation.bias import Form, Residuals, fit_bias
 from pipeline.evaluation.correcting import Estimate
+from pipeline.evaluation.scores import COVERAGE
 from pipeline.evaluation.truth import TruthScore
 from pipeline.present.figures.plots import (
     BiasPlot,
@@ -94,8 +95,8 @@ def plot_predictions(
     few = sample(np.arange(len(actual)), MOST_POINTS)
     uncorrected, matrix = uncorrected[few], matrix[few]
     lower = upper = None
-    if model.intervals.supports(0.9):
-        lower, upper = model.bounds(matrix, uncorrected, 0.9)
+    if model.intervals.supports(COVERAGE):
+        lower, upper = model.bounds(matrix, uncorrected, COVERAGE)
     corrected = model.correct(uncorrected, matrix)
     return Predictions(rows, actual[few], uncorrected, corrected, lower, upper)
 

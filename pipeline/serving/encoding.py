@@ -83,6 +83,12 @@ def features(plan: Plan) -> list[Feature]:
     return [feature for column in plan["columns"] for feature in _features(column)]
 
 
+def column_names(plan: Plan, kind: str | None = None) -> list[str]:
+    """Of the inputs, or those of one kind: each once, though a correction may plan one again."""
+    names = (column["name"] for column in plan["columns"] if not kind or column["kind"] == kind)
+    return list(dict.fromkeys(names))
+
+
 def stored_plan(plan: Plan) -> Plan:
     """Without the names of a correction's many levels."""
     *columns, last = plan["columns"]
@@ -246,14 +252,19 @@ def _fill_category(out: np.ndarray, column: Column, cells: Any) -> None:
 
 
 def _fill_codes(out: np.ndarray, column: Column, cells: Any) -> None:
-    places, names = categories(cells, column["reading"])
-    gaps = same_gaps(column)
-    names = [gaps.get(name, name) for name in (*names, "")]
+    places, names = levels_to_code(column, cells)
     for at, (part, hashes) in enumerate(_parts(column)):
         out[:, at] = np.array([code_of(name, part, hashes) for name in names], np.float32)[places]
 
 
-def same_gaps(column: Column) -> dict[str, str]:
+def levels_to_code(column: Column, cells: Any) -> tuple[np.ndarray, list[str]]:
+    """As `categories`, with each spelling of a gap as its level. The last is that of place -1."""
+    places, names = categories(cells, column["reading"])
+    gaps = _same_gaps(column)
+    return places, [gaps.get(name, name) for name in (*names, "")]
+
+
+def _same_gaps(column: Column) -> dict[str, str]:
     """The level of each spelling of a gap that has none: pandas turns NA into a gap, and R back."""
     told_apart = column.get("gap_labels") or [""]
     return dict.fromkeys({"", *GAP_WORDS}.difference(told_apart), told_apart[0])
@@ -270,7 +281,7 @@ def _places(column: Column) -> dict[str, int]:
             others[in_float32(level.rstrip(". "))] = at
         elif level.startswith("b'"):  # format 1's spelling of bytes
             others[level[2:-1]] = at
-    gaps = {word: own.get(level, -1) for word, level in same_gaps(column).items()}
+    gaps = {word: own.get(level, -1) for word, level in _same_gaps(column).items()}
     return others | gaps | own
 
 

@@ -89,7 +89,7 @@ class Intervals:
         else:
             down, up = _two_sided(self._scores, coverage, signed=bool(self.lean))
             below, above = down * width / lean, up * width * lean
-        doubt = NormalDist().inv_cdf((1 + coverage) / 2) * self._doubt(matrix, width)
+        doubt = normal_quantile(coverage) * self._doubt(matrix, width)
         return np.hypot(below, doubt), np.hypot(above, doubt)
 
     def width(self, matrix: np.ndarray, prediction: np.ndarray) -> np.ndarray:
@@ -161,6 +161,11 @@ class Intervals:
             variance += np.max([_drift(each, matrix) for each in self.horizons], axis=0) ** 2
         doubt = width * np.sqrt(variance)
         return np.hypot(doubt, _extrapolation(self.ranges, matrix, width)) if self.ranges else doubt
+
+
+def normal_quantile(coverage: float) -> float:
+    """z: so many deviations on either side hold that share of a normal distribution."""
+    return NormalDist().inv_cdf((1 + coverage) / 2)
 
 
 def rows_needed(coverage: float) -> int:

@@ -4,7 +4,6 @@ Copied into each logged model with the modules that it imports, hence the relati
 """
 
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import pandas as pd
 
 from .correction import Correction, Uncertainty
 from .encoding import Column, Plan, encode
-from .intervals import Intervals
+from .intervals import Intervals, normal_quantile
 from .runtimes import Predictor
 
 ROWS_AT_ONCE = 1024  # keeps a layer's activations in the cache
@@ -88,7 +87,7 @@ class Model:
         distances *= self.correction.gain(features)
         if known := self.uncertainty:
             doubt = known.standard_error(self.correction, uncorrected, features)
-            doubt *= NormalDist().inv_cdf((1 + coverage) / 2)
+            doubt *= normal_quantile(coverage)
             distances = np.hypot(known.interval_scale * distances, doubt)
         prediction = self.correct(uncorrected, matrix)
         lowest = 0 if self.non_negative else -np.inf

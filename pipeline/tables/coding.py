@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.serving.codes import VALUE, WORDS, days_of, hash_of, plainest, word_of
-from pipeline.serving.encoding import Column, categories, same_gaps
+from pipeline.serving.encoding import Column, levels_to_code
 from pipeline.serving.spelling import array_of
 
 MAX_INDICATORS = 32  # a category with more levels is coded
@@ -31,9 +31,7 @@ def coded_category(column: Column, cells: pd.Series, units: np.ndarray) -> Colum
     places, distinct = pd.factorize(cells, use_na_sentinel=False)
     if len(distinct) <= MAX_INDICATORS or np.sum(np.bincount(places) > 1) <= MAX_INDICATORS:
         return None
-    found, names = categories(array_of(pd.Series(distinct)), column["reading"])
-    gaps = same_gaps(column)
-    names = [gaps.get(name, name) for name in (*names, "")]
+    found, names = levels_to_code(column, array_of(pd.Series(distinct)))
     numbers, labels = pd.factorize(np.array(names, dtype=object)[found])
     pairs = pd.DataFrame({"level": numbers[places], "unit": units}).drop_duplicates()
     counts = pairs["level"].value_counts()

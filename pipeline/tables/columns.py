@@ -50,7 +50,7 @@ def plan_columns(
     """Fit the encoding to the rows at the positions `rows`. `units` are those of the split."""
     drop, keep, categorical, group, time = chosen_columns(table, settings)
     counters = row_counters(table, rows, drop | group | set(filter(None, [table.weight])))
-    target = table.frame[table.target].to_numpy()[rows]
+    target = table.labels[rows]
     inputs: list[Column] = []
     left_out, codes, notes, described = {}, {}, [], []
     for name in table.frame.columns:

@@ -40,7 +40,7 @@ def _in_order_of(name: str, table: Table, rows: np.ndarray) -> np.ndarray | None
     """The rows by rising value. None unless each has a whole number of its own, copies aside."""
     if table.frame[name].dtype.kind != "f":
         return None
-    values, target = table.frame[name].to_numpy(), table.frame[table.target].to_numpy()
+    values, target = table.frame[name].to_numpy(), table.labels
     for some in (rows[:FIRST_ROWS], rows):
         if (values[some] % 1 != 0).any():
             return None
@@ -54,7 +54,7 @@ def _in_order_of(name: str, table: Table, rows: np.ndarray) -> np.ndarray | None
 def _is_counter(name: str, table: Table, rows: np.ndarray, others: list[str]) -> bool:
     """`rows` are in the order of its values."""
     frame = table.frame
-    values, target = frame[name].to_numpy()[rows], frame[table.target].to_numpy()[rows]
+    values, target = frame[name].to_numpy()[rows], table.labels[rows]
     steps = np.diff(values)
     # Rows without a target leave holes in a count, and a saved index may be a filtered one.
     counts_up = values[-1] - values[0] < table.rows_read

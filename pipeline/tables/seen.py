@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.errors import require_format
-from pipeline.serving.encoding import Plan
+from pipeline.serving.encoding import Plan, column_names
 from pipeline.tables.copies import find_copies
 from pipeline.tables.format_1 import among_but_for_a_number, among_repeats, with_copies
 from pipeline.tables.identity import among, distinct, hash_rows, number_repeats
@@ -147,7 +147,7 @@ def load_seen(path: Path) -> Seen:
 
 
 def _remember(purpose: Purpose, table: Table, plan: Plan, rows: np.ndarray) -> Rows:
-    frame, inputs = table.frame, sorted({column["name"] for column in plan["columns"]})
+    frame, inputs = table.frame, sorted(column_names(plan))
     columns = sorted([table.target, *inputs])
     hashes = hash_rows(frame, columns)
     copies = find_copies(frame, inputs, table.target, hashes)

@@ -13,6 +13,7 @@ from pipeline.tables.copies import Copies, find_copies
 from pipeline.tables.identity import are_replicates, digest, hash_rows, number_repeats, scramble
 from pipeline.tables.table import Table, is_index_name
 from pipeline.tables.telling_inputs import telling_inputs
+from pipeline.text import moment
 
 FEWEST_ROWS_TO_TEST = 30  # in the table; below it, every row is needed to learn from
 FEWEST_TEST_ROWS = 3
@@ -113,9 +114,7 @@ def _by_time(times: pd.Series, hashes: np.ndarray, settings: Settings) -> Split:
             "Add rows, lower --test-fraction, or leave out --time."
         )
     search = _fold(rows, _first(_places(age[rows]), settings.validation_fraction))
-    last = times.iloc[rows].max()
-    last_time = str(last).removesuffix(" 00:00:00") if dated else f"{last:.15g}"
-    return Split(rows, test, search, [search], hashes, hashes, last_time)
+    return Split(rows, test, search, [search], hashes, hashes, moment(times.iloc[rows].max()))
 
 
 def _places(keys: np.ndarray) -> np.ndarray:
@@ -153,3 +152,8 @@ def sample(rows: np.ndarray, most: int) -> np.ndarray:
     if len(rows) <= most:
         return rows
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def in_blocks(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    """Views of so many rows each, but for the last. No rows make one empty block."""
+    return np.split(rows, range(size, len(rows), size))

@@ -22,7 +22,7 @@ class Table:
     rows_read: int
     rows_without_target: int
     target: str
-    readings: dict[str, Reading] = field(default_factory=dict)  # how each column was spelt
+    readings: dict[str, Reading]  # how each column was spelt
     notes: dict[str, str] = field(default_factory=dict)  # by column: what a user should check
     empty: tuple[str, ...] = ()  # columns with no values, which the frame lacks
     encoding: str | None = None  # of a text file that is not UTF-8
@@ -30,6 +30,10 @@ class Table:
     weight: str | None = None  # the column of row weights
     weightless: int = 0  # rows of weight 0, which the frame lacks
     wild: int = 0  # rows that --wild-labels drop has left out
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.frame[self.target].to_numpy()
 
     @property
     def weights(self) -> np.ndarray:

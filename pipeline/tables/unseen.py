@@ -24,7 +24,7 @@ class UnseenRows:
 
     @property
     def labels(self) -> np.ndarray:
-        return self.table.frame[self.table.target].to_numpy()
+        return self.table.labels
 
     @cached_property
     def hashes(self) -> np.ndarray:

@@ -37,7 +37,7 @@ def without_wild_labels(table: Table, choice: str | None) -> Table:
 
 def wild_labels(table: Table) -> np.ndarray:
     """(row,) of bool."""
-    labels = table.frame[table.target].to_numpy()
+    labels = table.labels
     wild = _far_codes(labels)
     distances = _distances(np.where(wild, np.median(labels), labels))
     if (outside := _outside(distances)).any():
@@ -168,7 +168,7 @@ def _times_as_far(cells: pd.Series, far: np.ndarray) -> pd.Series:
 
 
 def _refusal(table: Table, wild: np.ndarray) -> str:
-    labels, row, more = table.frame[table.target].to_numpy(), int(wild.argmax()), wild.sum() - 1
+    labels, row, more = table.labels, int(wild.argmax()), wild.sum() - 1
     kind = "labelled row" if table.rows_without_target or table.weightless else "row"
     also = f", and as extreme in {more:,} more" if more else ""
     low, high = number(labels[~wild].min()), number(labels[~wild].max())

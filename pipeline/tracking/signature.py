@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pipeline.serving.encoding import Column, Plan, encode
+from pipeline.serving.encoding import Column, Plan, column_names, encode
 
 if TYPE_CHECKING:
     from mlflow.models import ModelSignature
@@ -16,7 +16,7 @@ def build_signature(plan: Plan) -> "ModelSignature":
     from mlflow.models import ModelSignature
     from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
 
-    names = list(dict.fromkeys(column["name"] for column in plan["columns"]))
+    names = column_names(plan)
     as_text = {column["name"] for column in plan["columns"] if _must_stay_text(plan, column)}
     # Every narrower type refuses something that the encoder reads: whole numbers for fractions,
     # gaps, or pandas categories.

@@ -1,13 +1,12 @@
 """The bias that trusted rows show, along whatever it varies with."""
 
 import numpy as np
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from pipeline.present.figures.lettering import legible
 from pipeline.present.figures.plots import BiasPlot
 from pipeline.present.figures.style import BLUE, GUIDE, VERMILION, add_legend, cloud, new_plot
-from pipeline.present.figures.ticks import drawable
+from pipeline.present.figures.ticks import drawable, tick_dates
 
 MOST_LEVELS = 16  # the lowest and the highest
 TITLE, FITTED = "The bias that was found", "the bias, ± 2 standard errors"
@@ -28,8 +27,7 @@ def _along_a_quantity(bias: BiasPlot, target: str) -> Figure:
     axes.plot(bias.places, too_high, color=VERMILION, label=FITTED)
     axes.axhline(0, label="no bias", **GUIDE)
     if bias.places.dtype.kind == "M":
-        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        tick_dates(axes.xaxis)
     add_legend(figure, axes.lines)
     return figure
 

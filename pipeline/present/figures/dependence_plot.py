@@ -1,13 +1,12 @@
 """How the prediction depends on each leading column."""
 
 import numpy as np
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from pipeline.evaluation.dependence import Dependence
 from pipeline.present.figures.lettering import legible
 from pipeline.present.figures.style import BLUE, Style, new_plot
-from pipeline.present.figures.ticks import drawable, known
+from pipeline.present.figures.ticks import drawable, known, tick_dates
 from pipeline.text import show
 
 HEIGHT = 3.0
@@ -31,8 +30,7 @@ def plot_dependence(shown: Dependence, together: list[Dependence], target: str) 
         axes.set_xlim(-0.5, len(labels) - 0.5)
     elif shown.values.dtype.kind == "M":
         axes.plot(shown.values, mean, "o-", color=BLUE, markersize=4)
-        axes.xaxis.set_major_locator(dates := AutoDateLocator(minticks=3, maxticks=7))
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(dates))
+        tick_dates(axes.xaxis)
     else:
         axes.plot(drawable(shown.values), mean, "o-", color=BLUE, markersize=4)
     heights = known(np.concatenate([each.mean for each in together]))

@@ -21,7 +21,7 @@ from pipeline.present.figures.style import (
     number_axes,
 )
 from pipeline.present.figures.ticks import drawable, known
-from pipeline.text import number
+from pipeline.text import count, number
 
 FIT: Style = {"color": style.VERMILION, "linewidth": 2.4, "zorder": 2.2}
 # The wider line goes underneath, so that both show where they coincide.
@@ -150,4 +150,4 @@ def _nearest(epochs: list[int], fractions: np.ndarray) -> np.ndarray:
 
 
 def _after(epochs: int) -> str:
-    return f"after {epochs:,} epoch{'s' * (epochs != 1)}"
+    return f"after {count(epochs, 'epoch')}"

@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import LogLocator, NullLocator, ScalarFormatter
 from numpy.typing import ArrayLike
 
@@ -44,6 +45,11 @@ def log_if_wide(axis: Axis, values: np.ndarray) -> None:
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(lambda value, _: number(value) if value < 1e6 else _power(value))
     axis.set_label_text(f"{axis.get_label_text()} (log scale)")
+
+
+def tick_dates(axis: Axis) -> None:
+    axis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+    axis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def _power(value: float) -> str:

@@ -11,6 +11,7 @@ from pipeline.present.figures.plots import BiasPlot
 from pipeline.present.findings.accuracy import headline, typical_error
 from pipeline.present.plotting import plot_bias
 from pipeline.present.result import Result
+from pipeline.serving.encoding import column_names
 from pipeline.serving.model import Model
 from pipeline.tables.names import quoted
 from pipeline.tables.unseen import UnseenRows
@@ -49,8 +50,7 @@ def correction(estimate: Estimate, model: Model, kind: str = "trusted") -> Resul
         return found
     course = plot_bias(estimate)
     # A network has learned the labels' bias only along its own inputs.
-    inputs = [column["name"] for column in model.network_plan["columns"]]
-    of_labels = kind == "trusted" and course.by in (None, *inputs)
+    of_labels = kind == "trusted" and course.by in (None, *column_names(model.network_plan))
     subject = "Labels" if of_labels else "Uncorrected predictions"
     is_noise = np.all(np.abs(course.too_high) < NOISE * course.standard_error)
     doubt = " That is within noise: there may be no bias at all." if is_noise else ""

@@ -14,6 +14,7 @@ from pipeline.present.findings.accuracy import (
 from pipeline.present.findings.corrections import form_in_words
 from pipeline.present.findings.of_segments import by_column, worst
 from pipeline.present.result import Result
+from pipeline.serving.encoding import column_names
 from pipeline.text import count, listing, number
 
 
@@ -61,9 +62,7 @@ def segments(found: Evaluation, by: str | None) -> Result:
         return by_column(table.frame[table.column(by)], found.outcomes)
     if found.overruled:
         return Result()
-    return worst(
-        table.frame, [each["name"] for each in found.model.plan["columns"]], found.outcomes
-    )
+    return worst(table.frame, column_names(found.model.plan), found.outcomes)
 
 
 def drift(found: Evaluation) -> Result:

@@ -14,9 +14,10 @@ from pipeline.evaluation.segments import (
     worst_segments,
 )
 from pipeline.present.result import Listing, Result
+from pipeline.serving.encoding import column_names
 from pipeline.tables.names import quoted
 from pipeline.tables.split import sample
-from pipeline.text import count, number, percent, sentence, show
+from pipeline.text import count, moment, number, percent, sentence, show
 
 if TYPE_CHECKING:
     from pipeline.fit import Fit
@@ -34,8 +35,8 @@ def worst_of_fit(fit: "Fit") -> Result:
     rows = sample(fit.scored.rows, MOST_TEST_ROWS)
     matrix = prepared.matrix[rows]
     labelled = prepared.target[rows], model.predict_uncorrected(matrix), prepared.weights[rows]
-    columns = [column["name"] for column in model.plan["columns"]]
-    return worst(prepared.table.frame.iloc[rows], columns, outcomes_of(model, matrix, *labelled))
+    outcomes = outcomes_of(model, matrix, *labelled)
+    return worst(prepared.table.frame.iloc[rows], column_names(model.plan), outcomes)
 
 
 def worst(frame: pd.DataFrame, columns: list[str], outcomes: Outcomes) -> Result:
@@ -73,20 +74,15 @@ def _row(segment: Segment) -> dict[str, Any]:
 def _name(segment: Segment) -> str:
     if segment.ends[0] is None:
         return "missing"
-    low, high = (
-        str(end).removesuffix(" 00:00:00") if isinstance(end, pd.Timestamp) else _value(end)
-        for end in segment.ends
-    )
+    low, high = map(_value, segment.ends)
     return low if low == high else f"{low} to {high}"
 
 
 def _value(value: object) -> str:
     """A year or a code is written whole."""
-    return (
-        str(int(value))
-        if isinstance(value, float | np.floating) and value % 1 == 0
-        else show(value)
-    )
+    if isinstance(value, float | np.floating) and value % 1 == 0:
+        return str(int(value))
+    return moment(value) if isinstance(value, pd.Timestamp) else show(value)
 
 
 def _in_words(segment: Segment, fault: Fault) -> str:
