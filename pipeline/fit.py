@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from pipeline.evaluation import explaining
 from pipeline.evaluation.comparison import Comparison
 from pipeline.evaluation.correcting import Corrected, Estimate
@@ -58,8 +56,7 @@ class Fit:
         seen, reference = self.task.seen, self.task.reference
         if reference is None:
             return seen
-        rows = np.arange(len(reference.labels))
-        return seen.corrected_on(reference.table, self.model.network_plan, rows)
+        return seen.corrected_on(reference.table, self.model.network_plan)
 
     @property
     def handoff(self) -> Handoff:

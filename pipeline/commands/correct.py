@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from pipeline.commands.context import Context
 from pipeline.commands.publishing import keeping, publish
 from pipeline.commands.recording import open_recording
@@ -39,9 +37,7 @@ def correct(uri: str, data: Path | str, settings: Settings, context: Context) ->
         corrected = correct_on_reference(old.model, trusted.table, settings)
         model, estimate = corrected.model, corrected.estimate
         assert estimate
-        seen = old.seen and old.seen.corrected_on(
-            trusted.table, plan, np.arange(len(trusted.labels))
-        )
+        seen = old.seen and old.seen.corrected_on(trusted.table, plan)
         truth = score_on_truth_table(model, exact) if exact else None
 
     found = correction(estimate, model, "new") + on_trusted_rows(estimate, trusted, "new")

@@ -19,7 +19,6 @@ from pipeline.tables.column_warnings import code_notes, column_warnings, missing
 from pipeline.tables.counters import row_counters
 from pipeline.tables.limits import MAX_FEATURES
 from pipeline.tables.names import bare, quoted, require_names
-from pipeline.tables.reading.inference import reading_of
 from pipeline.tables.table import Table, is_unnamed
 
 MIN_LEVEL_ROWS = 3
@@ -55,7 +54,7 @@ def plan_columns(
     left_out, codes, notes, described = {}, {}, [], []
     for name in table.frame.columns:
         cells = table.frame[name].iloc[rows]
-        reading = _reading(table, name)
+        reading = table.readings[name]
         declared = name in table.categorical and reading["type"] == "number"
         fitted = _fit(name, cells, reading, declared or name in categorical, name in keep)
         if name not in drop:
@@ -89,7 +88,7 @@ def plan_columns(
     if not settings.initial_weights:  # which count the inputs in the file's order
         inputs.sort(key=_alphabetical)
     names = {column["name"] for column in inputs}
-    others = {name: _reading(table, name) for name in table.frame.columns if name not in names}
+    others = {name: table.readings[name] for name in table.frame.columns if name not in names}
     plan: Plan = {"target": table.target, "columns": inputs, "others": others}
     _require_inputs(table, plan, left_out)
     return Columns(plan, left_out, [*code_notes(codes), *notes], described)
@@ -111,11 +110,6 @@ def chosen_columns(table: Table, settings: Settings) -> list[set[str]]:
     if both := sorted(drop & keep):
         raise PipelineError(f"{quoted(both[0])} is in both --drop and --keep. Choose one.")
     return choices
-
-
-def _reading(table: Table, name: str) -> Reading:
-    kind = {"f": "number", "M": "date"}.get(table.frame[name].dtype.kind, "text")
-    return table.readings.get(name) or reading_of(kind, [])
 
 
 def _fit(

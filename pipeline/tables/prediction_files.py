@@ -21,7 +21,7 @@ from pipeline.tables.reading.reader import parser_for_model
 from pipeline.tables.reading.sources import STANDARD_INPUT, Input, open_source
 from pipeline.tables.writing import write_file, write_stream
 
-ROWS_SAMPLED = 200  # rows
+ROWS_SAMPLED = 200  # of each column that is no input
 
 
 def write_predictions(

@@ -102,7 +102,8 @@ class Seen:
         earlier = self.without_correction().parts
         return Seen((*(part for part in earlier if not among(part.hashes, new.hashes).all()), new))
 
-    def corrected_on(self, table: Table, plan: Plan, rows: np.ndarray) -> "Seen":
+    def corrected_on(self, table: Table, plan: Plan) -> "Seen":
+        rows = np.arange(len(table.frame))
         return Seen((*self.without_correction().parts, _remember("corrected", table, plan, rows)))
 
     def without_correction(self) -> "Seen":

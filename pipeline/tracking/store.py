@@ -23,7 +23,6 @@ from pipeline.tracking.relocation import Moves, current_path
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-__all__ = ["Store", "StoreError", "check_server", "open_store"]
 
 T = TypeVar("T")
 

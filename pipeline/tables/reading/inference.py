@@ -38,8 +38,8 @@ class Guess(NamedTuple):
     cells: list[Cell] | None = None  # the distinct cells, if they have been read by `reading`
 
 
-def reading_of(kind: Any, missing: list[str], unit: str = "") -> Reading:
-    return {"type": kind, "convention": None, "unit": unit, "missing": missing}
+def reading_of(kind: Any, missing: list[str]) -> Reading:
+    return {"type": kind, "convention": None, "unit": "", "missing": missing}
 
 
 def infer(column: ColumnBuffer, distinct: Distinct, missing: list[str], role: str) -> Guess:
