@@ -109,19 +109,19 @@ def _history(
     times, span, inputs = matrix[:, clock].astype(float), last - first, features(model.plan)
     column = inputs[clock].column
     own = [n for n, each in enumerate(inputs) if each.column == column]
-    seasons = [n for n in own if inputs[n].name.endswith("of year)")]
+    seasons = [n for n in own if inputs[n].is_seasonal]
     has_seasons = bool(seasons) and span >= YEARS_FOR_SEASONS * YEAR
     stopped = matrix.copy()
     stopped[:, clock] = last
     stopped[:, [n for n in own if inputs[n].part == "day"]] = 0  # as on a day still to come
-    stopped[:, [n for n in own if inputs[n].name.startswith(f"{column} from ")]] = 1  # level shifts
+    stopped[:, [n for n in own if inputs[n].is_shift]] = 1
     if not has_seasons:
         stopped[:, seasons] = matrix[times.argmax(), seasons]
     at_last = model.predict_encoded(stopped)
     stopped[:, clock] = last + span / 10
     later, back = model.predict_encoded(stopped), (times - last) / (span / 10)
     # A forecast follows the model's trend, so that is run back through the table.
-    if model.log_target or model.facts.get("link") == "log":
+    if model.is_multiplicative:
         growth = np.log(later.clip(TINY) / at_last.clip(TINY))
         baseline = at_last * np.exp((growth * back).clip(max=-np.log(TINY)))
     else:

@@ -70,6 +70,8 @@ class Feature(NamedTuple):
     centre: float
     codes: int = 0  # how many it has, if it is a code: see `codes`
     part: str = ""  # of the label or the date, that the code stands for
+    is_seasonal: bool = False  # it tells the time of year
+    is_shift: bool = False  # it is 1 from some time on
 
 
 CYCLES = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
@@ -133,7 +135,7 @@ def _features(column: Column) -> list[Feature]:
         found = [Feature(name, name, True, column["median"])]
     else:
         found = [Feature(f"{name} (days)", name, True, column["median"] / DAY)] + [
-            Feature(f"{name} ({wave} of {cycle})", name, True, 0.0)
+            Feature(f"{name} ({wave} of {cycle})", name, True, 0.0, is_seasonal=cycle == "year")
             for cycle in column["cycles"]
             for wave in ("sine", "cosine")
         ]
@@ -144,14 +146,16 @@ def _features(column: Column) -> list[Feature]:
         first, last = column["days"]
         found.append(_code(name, "day", last - first + 2))
     for shift in column.get("shifts", []):
-        found.append(Feature(f"{name} from {level_of(shift, column['reading'])}", name, False, 0.0))
+        since = level_of(shift, column["reading"])
+        found.append(Feature(f"{name} from {since}", name, False, 0.0, is_shift=True))
     if column["gap_flag"]:
         found.append(Feature(f"{name} is missing", name, False, 0.0))
     return found
 
 
 def _code(name: str, part: str, codes: int) -> Feature:
-    return Feature(name if part == VALUE else f"{name} ({part})", name, False, 0.0, codes, part)
+    shown = name if part == VALUE else f"{name} ({part})"
+    return Feature(shown, name, False, 0.0, codes, part, is_seasonal=part == "day of year")
 
 
 def _parts(column: Column) -> list[tuple[str, list[str]]]:

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from pipeline.evaluation.calibration import calibrate
+from pipeline.evaluation.horizons import measure_horizon
 from pipeline.settings import Generator
 from pipeline.tables.generator import generate
 from tests.samples import QUICK, fit, houses, line
@@ -163,6 +164,19 @@ def test_neither_a_steady_trend_nor_a_real_season_widens_the_intervals(time):
     model = fit(frame[:1400], **QUICK | {"epochs": 100}, time=time).model
     assert widths(model, frame[1400:]).mean() == pytest.approx(2 * 1.645, rel=0.15)
     assert model.facts["dates"] == {"column": "date", "first": "2020-01-01", "last": "2023-10-31"}
+
+
+def test_a_column_of_times_is_not_taken_for_a_season_by_its_name():
+    frame, hour = series(0, step=0), np.arange(700.0)
+    frame = frame.assign(date=hour, y=frame["y"] + 5 * np.sin(hour / 15) * (hour < 300))
+    found = fit(frame, **QUICK, time="date")  # a season's last year would be left out as memorised
+    model, (clock, *others) = found.model, found.model.plan["columns"]
+
+    def doubts(name):
+        named = replace(model, plan=model.plan | {"columns": [clock | {"name": name}, *others]})
+        return measure_horizon(found.shipped.prepared, named, model.intervals, 0, [], None)
+
+    assert doubts("time (hour of year)") == doubts("time")
 
 
 def test_shops_that_each_wander_their_own_way_are_covered():
