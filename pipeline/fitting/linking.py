@@ -26,6 +26,8 @@ MOST_RELATIVE_ERROR, MOST_ERROR = 0.85, 0.95
 NEARLY_EXACT, MOST_ERROR_IF_EXACT = 0.005, 0.25
 # Where it leaves so much of a long tail's, noise hides any large gain, and a certain one will do.
 NOISY, CLEAR_WIN_IF_NOISY = 0.35, 3.0
+# Where it leaves so little, it may yet overtake: at full length, the log link must still keep up.
+QUIET, MOST_ERROR_AT_FULL_LENGTH = 0.1, 1.1
 
 
 def with_better_link(kind: Kind, settings: Settings, prepared: Prepared) -> Prepared:
@@ -48,21 +50,34 @@ def with_better_link(kind: Kind, settings: Settings, prepared: Prepared) -> Prep
         return prepared
     multiplied = prepared.with_log_link()
     few = [Fold(*(sample(rows, MOST_ROWS) for rows in fold)) for fold in folds]
+
+    def pilots(share: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rows, by_sum = _pilot(kind, settings, prepared, few, share)
+        return rows, by_sum, _pilot(kind, settings, multiplied, few, share)[1]
+
     try:
-        rows, by_sum = _pilot(kind, settings, prepared, few)
-        _, by_product = _pilot(kind, settings, multiplied, few)
+        wins = _product_wins(prepared, *(short := pilots(PILOT_SHARE)))
+        if wins and _squared_errors(prepared, *short)[0].sum() < QUIET:
+            of_sum, of_product = _squared_errors(prepared, *pilots(1.0)).sum(1)
+            wins = of_product < MOST_ERROR_AT_FULL_LENGTH * of_sum
     except DivergedError:
         return prepared
-    return multiplied if _product_wins(prepared, rows, by_sum, by_product) else prepared
+    return multiplied if wins else prepared
+
+
+def _squared_errors(prepared: Prepared, rows: np.ndarray, *predictions: np.ndarray) -> np.ndarray:
+    """(pilot, row), weighted. A pilot's add up to the share of the variance that it leaves."""
+    actual, weights = prepared.target[rows], prepared.weights[rows]
+    variation = weights @ (actual - np.average(actual, weights=weights)) ** 2
+    return weights * (np.stack(predictions) - actual) ** 2 / (variation + 1e-300)
 
 
 def _product_wins(
     prepared: Prepared, rows: np.ndarray, by_sum: np.ndarray, by_product: np.ndarray
 ) -> bool:
-    actual, weights = prepared.target[rows], prepared.weights[rows]
-    mean = np.average(actual, weights=weights)
-    errors = weights * (np.stack([by_sum, by_product]) - actual) ** 2
-    unexplained = errors[0].sum() / (weights @ (actual - mean) ** 2 + 1e-300)
+    mean = np.average(prepared.target[rows], weights=prepared.weights[rows])
+    errors = _squared_errors(prepared, rows, by_sum, by_product)
+    unexplained = errors[0].sum()
     # A few large rows decide the squared error. Divided by the rows' size, it lets all have a say.
     size = (by_sum + by_product) / 2 + 0.1 * mean + 1e-100
     gains, relative = errors[0] - errors[1], errors / size
@@ -80,12 +95,12 @@ def _product_wins(
 
 
 def _pilot(
-    kind: Kind, settings: Settings, prepared: Prepared, folds: list[Fold]
+    kind: Kind, settings: Settings, prepared: Prepared, folds: list[Fold], share: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The validation rows and their predictions. With default settings, all stages agree."""
     small = prepared.on_folds(folds)
     plain = Settings(seed=settings.seed, effort=settings.effort)
-    epochs = math.ceil(PILOT_SHARE * resolve(kind, plain, small, {}).epochs)
+    epochs = math.ceil(share * resolve(kind, plain, small, {}).epochs)
     short = replace(plain, epochs=min(epochs, settings.epochs or epochs))
     trained = train_model(kind, short, small, {}, LocalWorkers(small.dataset, "cpu"))
     return trained.held_out, trained.held_out_prediction

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 
+from pipeline import workflow
 from pipeline.fitting.hedging import weigh_far_rows
 from tests.samples import fit, task
 
@@ -105,3 +106,21 @@ def test_what_lies_far_from_the_line_is_taken_back_unless_the_labels_bear_it_out
     y = (mean, line)[truth] + torch.tensor(rng.normal(0, noise, 1000))
     leeway, hedge = weigh_far_rows(mean, line, y, torch.ones(1000))
     assert leeway == pytest.approx(9.49) and hedge == pytest.approx(taken_back, abs=0.05)
+
+
+@pytest.mark.parametrize(("sum_at_full_length", "is_log"), [(0.09, True), (0.02, False)])
+def test_the_log_link_is_dropped_if_it_only_had_the_better_start(
+    sum_at_full_length, is_log, monkeypatch
+):
+    """Pilots with known relative errors: the product's 5%, and the sum's 10% when it is short."""
+
+    def pilot(kind, settings, prepared, folds, share):
+        rows = folds[0].validation
+        error = 0.1 if share < 1 else sum_at_full_length
+        error = 0.05 if prepared.dataset.target_scale.log_link else error
+        return rows, prepared.target[rows] * (1 + error)
+
+    monkeypatch.setattr("pipeline.fitting.linking._pilot", pilot)
+    x = np.random.default_rng(0).normal(size=2000)
+    chosen = workflow.choose_link(task(pd.DataFrame({"x": x, "y": np.exp(x / 2)})))
+    assert chosen.prepared.dataset.target_scale.log_link == is_log
