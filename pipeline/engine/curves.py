@@ -2,6 +2,8 @@
 
 from itertools import count
 
+import numpy as np
+
 Curve = list[tuple[int, float]]  # (epoch, value)
 
 MOST_POINTS = 60
@@ -26,8 +28,8 @@ def if_rising(curve: Curve) -> Curve:
 
 
 def average(curves: list[Curve]) -> Curve:
-    """The mean over the members that were still training at each epoch."""
-    values: dict[int, list[float]] = {}
-    for epoch, value in (point for curve in curves for point in curve):
-        values.setdefault(epoch, []).append(value)
-    return thin([(epoch, sum(each) / len(each)) for epoch, each in sorted(values.items())])
+    """The mean over the members. One that has stopped keeps its last value."""
+    points = [np.transpose(curve) for curve in curves if curve]  # each (2, point)
+    epochs = sorted({epoch for curve in curves for epoch, _ in curve})
+    total = sum((np.interp(epochs, *each) for each in points), np.zeros(len(epochs)))
+    return thin(list(zip(epochs, (total / max(len(points), 1)).tolist(), strict=True)))
