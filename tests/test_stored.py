@@ -6,6 +6,7 @@ model's predictions for the table.
 
 import json
 import shutil
+import tomllib
 from pathlib import Path
 
 import mlflow
@@ -65,8 +66,9 @@ def test_the_model_takes_a_correction_by_a_column_that_it_never_had(cli, client)
 
 
 def test_the_experiment_file_extends_its_study(cli, client):
-    result = cli("tune", "--config", "experiment.toml", "--trials", 5, "--json").json
-    assert result["trials"] == {"finished": 5, "reused": 4}
+    before = tomllib.loads(Path("experiment.toml").read_text())["trials"]
+    result = cli("tune", "--config", "experiment.toml", "--trials", before + 1, "--json").json
+    assert result["trials"] == {"finished": before + 1, "reused": before}
 
 
 def test_a_run_still_hands_on_its_split_and_its_best_values(cli, client):
@@ -89,11 +91,13 @@ def test_the_model_explains_its_predictions(cli, client):
     assert found["baseline"][0] == pytest.approx(expected.mean(), abs=0.2 * expected.std())
 
 
-def test_a_run_repeats_from_the_name_of_its_data(cli, client):
+def test_a_run_repeats_from_its_request_or_else_the_name_of_its_data(cli, client):
     run = client.create_run("0", tags={"version.pipeline": "0.0.1"}).info.run_id
     client.log_artifacts(run, "artifacts")
     client.log_param(run, "data", "table.csv")
     result = cli("run", "--from", f"runs:/{run}", "--json").json
     assert result["rows"]["test"] == int(Path("test_rows.txt").read_text())
     best = json.loads(Path("artifacts/handoff.json").read_text())["best"]
-    assert result["params"]["lr"] == best["lr"] and "pipeline was 0.0.1" in str(result["notes"])
+    assert result["params"]["lr"] == best["lr"]
+    has_request = Path("artifacts/request.json").exists()
+    assert ("pipeline was 0.0.1" in str(result["notes"])) != has_request
