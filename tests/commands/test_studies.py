@@ -102,6 +102,7 @@ def test_biased_noise(cli, client):
         assert variants[name]["metrics"]["truth_mae"] < 1.5 * s
 
 
+@pytest.mark.slow
 def test_bias_forms_finds_each_form(cli, client):
     _, variants = study(cli, "bias_forms", "--form", "auto")
     assert [each["correction"] for each in variants.values()] == [

@@ -63,6 +63,7 @@ def test_the_weights_that_predict_best_are_kept(alter_members, best_error, last_
 
 
 @pytest.mark.parametrize("independent", [True, False])
+@pytest.mark.slow
 def test_intervals_are_as_wide_as_the_ensembles_error_not_a_members(alter_members, independent):
     """A member's error has the variance 1 + 1. Five independent ones leave 1 + 1/5 in their mean.
 

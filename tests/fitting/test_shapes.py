@@ -96,6 +96,7 @@ def test_holidays_paydays_and_weekdays_are_learned_for_the_years_to_come():
 
 
 @pytest.mark.parametrize("multiplies", [True, False])
+@pytest.mark.slow
 def test_the_link_follows_the_truth_and_predictions_are_means(multiplies):
     rng = np.random.default_rng(0)
     x = rng.lognormal(size=(4000, 3))

@@ -243,14 +243,14 @@ class TestLimits:
     def test_a_container_s_memory(self, read, monkeypatch, tmp_path):
         group = tmp_path / "cgroup" / "job"
         (group / "step").mkdir(parents=True)
-        (group / "memory.max").write_text("49000000\n")
+        (group / "memory.max").write_text("69000000\n")
         (group / "memory.current").write_text("8500000\n")
         (group / "memory.stat").write_text("anon 8000000\nfile 500000\n")
         (tmp_path / "membership").write_text("0::/job/step\n")
         monkeypatch.setattr(limits, "CGROUP", group.parent)
         monkeypatch.setattr(limits, "MEMBERSHIP", tmp_path / "membership")
         assert len(read("x,y\n" + "1,2\n" * 40_000).frame) == 40_000
-        with pytest.raises(PipelineError, match="about 42 MB of memory, and 41 MB is free"):
+        with pytest.raises(PipelineError, match="about 62 MB of memory, and 61 MB is free"):
             read("x,y\n" + "1,2\n" * 100_000)
 
 
