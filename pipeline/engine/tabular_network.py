@@ -36,6 +36,7 @@ class Tabular:
     coded: tuple[Coded, ...] = ()
     logarithms: Weights = field(default_factory=dict)  # as `fit_logarithms` gives them
     log_link: bool = False
+    learns_gains: bool = True
     stacks = True
 
     @property
@@ -72,6 +73,7 @@ class Tabular:
             name: (tensor.zero_() if name in self._output_layer else tensor).requires_grad_()
             for name, tensor in weights.items()
         }
+        trained["gain"].requires_grad_(self.learns_gains)
         # Held apart from the frequencies, the scale also sets how fast they move.
         radians = torch.full((1, 1), 2 * math.pi * frequency_scale, dtype=DTYPE)
         return trained | self.logarithms | {"radians": radians}

@@ -23,6 +23,9 @@ from pipeline.tables.identity import digest
 from pipeline.tables.split import Fold
 
 LONG_TABLE = 4000  # rows that a member trains on
+# A learned gain switches an input off for good if it shows no early effect, as in a product of
+# three. That guards few rows against noise. From so many rows, there is more to lose than to gain.
+FIXED_GAINS = 50_000
 SEARCH_VALIDATION_ROWS = 600
 MOST_FOLDS_PER_TRIAL = 3
 # A trial's share of the final steps. On a long table, fine detail pays only late in training.
@@ -81,7 +84,10 @@ class TrendAndLayers(Kind):
         logarithms = _logarithms(prepared) if clips else {}
         inputs, bias = len(prepared.features), resolved.given.bias
         log_link = prepared.dataset.target_scale.log_link
-        return Tabular(inputs, numeric, hidden, bias, clips, prepared.coded, logarithms, log_link)
+        learns_gains = len(prepared.split.rows) < FIXED_GAINS
+        return Tabular(
+            inputs, numeric, hidden, bias, clips, prepared.coded, logarithms, log_link, learns_gains
+        )
 
     def prefit(self, recipe: Recipe, prepared: Prepared, fold: Fold) -> Prefitted:
         """The layers' widths and the training do not matter to it, so it is fitted once a fold."""

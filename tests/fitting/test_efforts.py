@@ -208,3 +208,13 @@ def test_more_effort_buys_less_error_and_the_intervals_still_hold():
         errors[effort] = found.scored.own.rmse
         assert found.scored.coverage.share == pytest.approx(0.9, abs=0.04)
     assert errors["thorough"] < errors["quick"] < 0.13
+
+
+@pytest.mark.slow
+def test_a_long_table_keeps_inputs_that_matter_only_together():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (12, 250_000))
+    y = 3 * np.sin(6 * x[0] * x[1]) + 5 * np.exp(-8 * (x[2] ** 2 + x[3] ** 2))
+    y += 6 * x[4] * x[5] * x[6] + rng.normal(size=len(y))  # the product's deviation is 1.15
+    frame = pd.DataFrame(x.T).add_prefix("x").assign(y=y)
+    assert fit(frame, folds=1, epochs=8, frequency_scale=3.0).scored.own.rmse < 1.05
