@@ -1,6 +1,6 @@
 """Times a search of 32 trials beside the usual one: Optuna, a PyTorch loop and nested runs.
 
-python experiments/benchmarks/search_speed.py [--plain] [--seeds 3] [kin8nm] [line]
+python experiments/benchmarks/search_speed.py [--plain] [--seeds 3] [kin8nm] [power_plant] [line]
 
 Each program starts in an empty folder, and trains the same network on 80% of the same rows.
 """
@@ -18,6 +18,7 @@ from measuring import DATA, PIPELINE, measure
 BASELINE = DATA.parent / "baselines" / "usual_search.py"
 WORKLOADS = {
     "kin8nm": ["--hidden=64,64", "--epochs=50", "--batch-size=128", "--trials=32"],
+    "power_plant": ["--hidden=48,48,48", "--epochs=30", "--batch-size=256", "--trials=32"],
     "line": ["--hidden=10", "--epochs=1000", "--batch-size=300", "--trials=32"],
 }
 LIKE_THE_BASELINE = ["--model=mlp", "--test-fraction=0", "--folds=1", "--name=ours", "--json"]
@@ -29,8 +30,8 @@ def true_line(x: np.ndarray) -> np.ndarray:
 
 def table(workload: str, seed: int) -> pd.DataFrame:
     """The target comes last. The baseline takes no seed, so a seed reorders its rows."""
-    if workload == "kin8nm":
-        return pd.read_csv(DATA / "tables/kin8nm.csv").sample(frac=1, random_state=seed)
+    if workload != "line":
+        return pd.read_csv(DATA / f"tables/{workload}.csv").sample(frac=1, random_state=seed)
     rng = np.random.default_rng(seed)
     x = rng.random(300)
     return pd.DataFrame({"x": x, "y": true_line(x) + rng.normal(0, 0.1, len(x))})
@@ -91,7 +92,7 @@ def compare(workload: str, programs: list[str], seeds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help="kin8nm, line")
+    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
     parser.add_argument("--plain", action="store_true", help="also run it without --careful")
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
