@@ -30,7 +30,8 @@ LARGEST_WAVE = {"cpu": 32, "cuda": 256}
 SHARED_BY_A_COHORT = ("optimizer", "scaler", "width", "batch_size", "epochs")
 MOST_SPREAD = 10  # trials
 MOST_SEARCH_ROWS = 100_000
-LARGE_SEARCH = 30_000  # steps of all trials together, from which two thirds go at each rung
+# With so many trials, or so many steps in each, a search can drop two thirds at every rung.
+MANY_TRIALS, LONG_TRIAL = 24, 2400
 FEWEST_JUDGED_STEPS = 30  # before which such a search prunes nothing
 
 
@@ -147,11 +148,11 @@ def _job(task: Task, folds: list[Fold], trials: list[Values]) -> Job:
 
 def _halving(schedule: str, epochs: int, steps: int, trials: int) -> Halving:
     shares, keep = [1 / 8, 1 / 4, 1 / 2], 1 / 2
+    thirds = [each for each in (1 / 27, 1 / 9, 1 / 3) if each * steps >= FEWEST_JUDGED_STEPS]
     if schedule != "constant":  # under a falling rate, an early score says little
         shares = [1 / 2]
-    elif steps * trials >= LARGE_SEARCH:
-        shares = [each for each in (1 / 27, 1 / 9, 1 / 3) if each * steps >= FEWEST_JUDGED_STEPS]
-        keep = 1 / 3
+    elif thirds and (trials >= MANY_TRIALS or steps >= LONG_TRIAL):
+        shares, keep = thirds, 1 / 3
     return Halving(tuple(sorted({round(share * epochs) - 1 for share in shares} - {-1})), keep)
 
 
