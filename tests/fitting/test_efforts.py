@@ -202,12 +202,12 @@ def test_quick_refits_three_members_under_time():
 
 @pytest.mark.slow
 def test_more_effort_buys_less_error_and_the_intervals_still_hold():
-    frame, errors = wavy(5000), {}
+    frame, errors = wavy(5000, noise=0.002), {}  # so little that fine detail decides
     for effort in ("quick", "thorough"):
         found = workflow.fit(task(frame, effort=effort, test_fraction=0.9))
         errors[effort] = found.scored.own.rmse
         assert found.scored.coverage.share == pytest.approx(0.9, abs=0.04)
-    assert errors["thorough"] < errors["quick"] < 0.13
+    assert errors["thorough"] < 0.9 * errors["quick"] < 0.05
 
 
 @pytest.mark.slow
