@@ -1,7 +1,9 @@
 """What a kind of model must say about itself. Each file in `models/` is one such kind."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -14,6 +16,7 @@ from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.ranges import Range
 from pipeline.serving.correction import Correction
 from pipeline.settings import Resolved
+from pipeline.tables.identity import digest
 from pipeline.tables.split import Fold
 
 
@@ -40,6 +43,14 @@ class Coefficients:
 
     weights: dict[str, float]
     intercept: float  # with the correction
+
+
+def once_a_fold(
+    prepared: Prepared, recipe: Recipe, fold: Fold, network: str, compute: Callable[[], Prefitted]
+) -> Prefitted:
+    """For every cohort that trains on it. `network` names what of the network matters."""
+    key = network, prepared.dataset.target_scale, repr(recipe.loss), digest(fold.rows)
+    return prepared.once(recipe.scaler, key, compute)
 
 
 @dataclass(frozen=True)
@@ -106,7 +117,8 @@ class Kind(ABC):
         if not isinstance(recipe.network, Decoded):
             return Prefitted({})
         data = place(prepared.dataset, recipe.scaler, "cpu")
-        return prefit_decoded(recipe.network, data, fold.rows, recipe.loss)
+        compute = partial(prefit_decoded, recipe.network, data, fold.rows, recipe.loss)
+        return once_a_fold(prepared, recipe, fold, "decoded", compute)
 
     def member_folds(self, prepared: Prepared, folds: list[Fold]) -> list[Fold]:
         """The rows of the final model's members."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from torch import Tensor
@@ -14,12 +15,11 @@ from pipeline.engine.skew import fit_logarithms
 from pipeline.engine.tabular_network import Tabular
 from pipeline.fitting import ensembling
 from pipeline.fitting.hedging import hedged
-from pipeline.fitting.kind import Finished, Kind, Length
+from pipeline.fitting.kind import Finished, Kind, Length, once_a_fold
 from pipeline.fitting.prefitting import Prefitted, by_position, fit_effects, regression_sample
 from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.ranges import Range
 from pipeline.settings import Resolved
-from pipeline.tables.identity import digest
 from pipeline.tables.split import Fold
 
 LONG_TABLE = 4000  # rows that a member trains on
@@ -93,8 +93,8 @@ class TrendAndLayers(Kind):
         """The layers' widths and the training do not matter to it, so it is fitted once a fold."""
         assert isinstance(recipe.network, Tabular)
         inputs = repr(replace(recipe.network, hidden=(), logarithms={}))
-        key = inputs, prepared.dataset.target_scale, repr(recipe.loss), digest(fold.rows)
-        return prepared.once(recipe.scaler, key, lambda: _prefit(recipe, prepared, fold.rows))
+        compute = partial(_prefit, recipe, prepared, fold.rows)
+        return once_a_fold(prepared, recipe, fold, inputs, compute)
 
     def member_folds(self, prepared: Prepared, folds: list[Fold]) -> list[Fold]:
         return ensembling.without_paired(folds, ensembling.paired_rows(folds, prepared.split.units))
