@@ -34,8 +34,8 @@ class CustomLoss(Loss):
         return ((self.of_rows(output, target) - perfect) / self.unit).to(output.dtype)
 
     def slope(self, output: Tensor, target: Tensor) -> Tensor:
-        with torch.enable_grad():
-            output = output.detach().requires_grad_()
+        with torch.inference_mode(False), torch.enable_grad():
+            output = output.detach().clone().requires_grad_()
             return torch.autograd.grad(self.of_rows(output, target).sum() / self.unit, output)[0]
 
     def as_squares(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:

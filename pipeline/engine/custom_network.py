@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pipeline.engine.networks import Weights, float32_by_default
+from pipeline.engine.networks import Network, Weights, float32_by_default
 
 
 @dataclass(frozen=True)
-class Custom:
+class Custom(Network):
     inputs: int
     factory: Callable[..., nn.Module]
     keywords: dict[str, Any] = field(default_factory=dict)

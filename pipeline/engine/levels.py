@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pipeline.engine.networks import DTYPE, Network, Weights
+from pipeline.engine.networks import DTYPE, Network, Slope, Weights
 
 UNBOUNDED = 2.0**127  # finite, as all of a member's weights must be
 
@@ -52,7 +52,7 @@ def with_effects(
 
 
 @dataclass(frozen=True)
-class Decoded:
+class Decoded(Network):
     """A network that knows only of floats. It is given effects in place of codes.
 
     An input that a member never saw vary is held at that one value. Its weights are still the
@@ -86,6 +86,13 @@ class Decoded:
         return x.clamp(weights["held_from"], weights["held_to"])
 
     def __call__(self, weights: Weights, x: Tensor, training: bool = False) -> Tensor:
-        own = ("held_from", "held_to", "level_effects")
-        others = {name: each for name, each in weights.items() if name not in own}
-        return self.network(others, self.decode(weights, x, training), training)
+        return self.network(_inner(weights), self.decode(weights, x, training), training)
+
+    def backpropagate(self, weights: Weights, x: Tensor, slope: Slope) -> tuple[Tensor, Weights]:
+        return self.network.backpropagate(_inner(weights), self.decode(weights, x, True), slope)
+
+
+def _inner(weights: Weights) -> Weights:
+    """Without those that only `Decoded` itself reads."""
+    own = ("held_from", "held_to", "level_effects")
+    return {name: each for name, each in weights.items() if name not in own}

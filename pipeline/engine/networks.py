@@ -1,6 +1,6 @@
 """Networks as functions of stacked weights, so that one call runs every member of a cohort."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 Weights = dict[str, Tensor]
+Slope = Callable[[Tensor], Tensor]  # of the loss, at (member, row) outputs
 DTYPE = torch.float32  # always stated, since a caller may have changed torch's default
 
 
@@ -28,9 +29,18 @@ class Network(Protocol):
     def __call__(self, weights: Weights, x: Tensor, training: bool = False) -> Tensor:
         """(member, row, feature) -> (member, row)."""
 
+    def backpropagate(self, weights: Weights, x: Tensor, slope: Slope) -> tuple[Tensor, Weights]:
+        """The outputs in training, and the loss's gradient for each weight that requires one."""
+        trained = {name: each for name, each in weights.items() if each.requires_grad}
+        output = self(weights, x, training=True)
+        # Passing the slope as `grad_outputs` would make torch import SymPy, for half a second.
+        tangent = torch.dot(output.flatten(), slope(output.detach()).flatten())
+        gradients = torch.autograd.grad(tangent, [*trained.values()], materialize_grads=True)
+        return output.detach(), dict(zip(trained, gradients, strict=True))
+
 
 @dataclass(frozen=True)
-class Perceptron:
+class Perceptron(Network):
     """ReLU layers, initialised as `torch.nn.Linear` is. With none hidden, a linear model."""
 
     inputs: int
@@ -54,9 +64,32 @@ class Perceptron:
         return {name: tensor.requires_grad_() for name, tensor in weights.items()}
 
     def __call__(self, weights: Weights, x: Tensor, training: bool = False) -> Tensor:
+        return self._forward(weights, x)[0]
+
+    @torch.inference_mode()
+    def backpropagate(self, weights: Weights, x: Tensor, slope: Slope) -> tuple[Tensor, Weights]:
+        """By the chain rule: for a few small members, autograd's bookkeeping is half of a step."""
+        output, inputs = self._forward(weights, x)
+        delta = slope(output).unsqueeze(2)  # (member, row, out): the slope at a layer's outputs
+        gradients = {}
+        for layer, x in reversed([*enumerate(inputs)]):
+            # With a single output, the other form of each product takes five times as long.
+            is_last = layer == len(self.hidden)
+            name = f"weight{layer}"
+            gradients[name] = delta.mT.bmm(x).mT if is_last else x.mT.bmm(delta)
+            if self.bias:
+                gradients[f"bias{layer}"] = delta.sum(1, keepdim=True)
+            if layer:
+                delta = delta * weights[name].mT if is_last else delta.bmm(weights[name].mT)
+                delta.mul_(x.sign_())  # ReLU's slope, from its output
+        return output, gradients
+
+    def _forward(self, weights: Weights, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The outputs, and each layer's inputs."""
+        inputs = [x]
         for layer in range(len(self.hidden)):
-            x = dense(weights, layer, x).relu_()
-        return dense(weights, len(self.hidden), x).squeeze(2)
+            inputs.append(dense(weights, layer, inputs[-1]).relu_())
+        return dense(weights, len(self.hidden), inputs[-1]).squeeze(2), inputs
 
 
 def alone(weights: Weights) -> Weights:

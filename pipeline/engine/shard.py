@@ -30,7 +30,7 @@ class Shard:
     state: State
 
     def __post_init__(self) -> None:
-        self._leaves = [each for each in self.weights.values() if each.requires_grad]
+        self._trained = [name for name, each in self.weights.items() if each.requires_grad]
         self._replay: Replay | None = None
         # A user's code may read a tensor's values, which a CUDA graph cannot replay.
         if self.flat.is_cuda and self.recipe.network.stacks and self.recipe.loss.kind != "custom":
@@ -71,11 +71,13 @@ class Shard:
 
     def _eager_step(self, batch: Minibatch, coefficients: StepCoefficients) -> Tensor:
         members, recipe = self.flat.shape[0], self.recipe
-        output = recipe.network(self.weights, batch.x.expand(members, -1, -1), training=True)
-        slope = recipe.loss.slope(output.detach(), batch.y).mul_(batch.share)
-        # Passing the slope as `grad_outputs` would make torch import SymPy, for half a second.
-        tangent = torch.dot(output.flatten(), slope.flatten())
-        gradients = torch.autograd.grad(tangent, self._leaves, materialize_grads=True)
-        torch.cat([each.reshape(members, -1) for each in gradients], 1, out=self.state.gradient)
+
+        def slope(output: Tensor) -> Tensor:
+            return recipe.loss.slope(output, batch.y).mul_(batch.share)
+
+        x = batch.x.expand(members, -1, -1)
+        output, gradients = recipe.network.backpropagate(self.weights, x, slope)
+        pieces = [gradients[name].reshape(members, -1) for name in self._trained]
+        torch.cat(pieces, 1, out=self.state.gradient)
         recipe.optimizer.update(self.state, coefficients)
-        return output.detach()
+        return output

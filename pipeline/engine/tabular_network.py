@@ -11,7 +11,7 @@ from pipeline.engine.level_inputs import LevelInputs
 from pipeline.engine.levels import UNBOUNDED, Coded, look_up, with_effects
 from pipeline.engine.losses import Loss
 from pipeline.engine.mixed_model import Labelled
-from pipeline.engine.networks import DTYPE, Weights, dense, initial_layers, uniform
+from pipeline.engine.networks import DTYPE, Network, Weights, dense, initial_layers, uniform
 from pipeline.engine.scalers import soft_clip
 from pipeline.engine.skew import with_logarithms
 from pipeline.engine.trend import fit_trend, follow_line, follow_trend
@@ -25,7 +25,7 @@ HEADROOM = (2.0, 50.0)  # the least and the most, in times the largest label
 
 
 @dataclass(frozen=True)
-class Tabular:
+class Tabular(Network):
     """Besides the weights that it trains, each member has `prefitted` ones, from its own rows."""
 
     inputs: int

@@ -14,8 +14,9 @@ from pipeline.engine.custom_network import Custom
 from pipeline.engine.dispatch import train
 from pipeline.engine.halving import Halving
 from pipeline.engine.job import Dataset, Job, Member, Recipe
+from pipeline.engine.levels import Coded, Decoded
 from pipeline.engine.losses import Loss
-from pipeline.engine.networks import Perceptron
+from pipeline.engine.networks import Network, Perceptron
 from pipeline.engine.optimizers import Adagrad, Adam, AdamW, Schedule, Sgd
 from pipeline.engine.scalers import Scaler, TargetScale
 from pipeline.engine.shard import Shard
@@ -380,3 +381,16 @@ def test_a_gpu_agrees_with_the_cpu(network, optimizer):
     on_gpu = train(DATA, replace(job, device="cuda"))
     for ours, expected in zip(on_gpu, train(DATA, job), strict=True):
         torch.testing.assert_close(ours.weights, expected.weights, rtol=0, atol=1e-7)
+
+
+@pytest.mark.parametrize("hidden", [(), (1,), (4, 1, 3)])
+def test_the_chain_rule_gives_autograds_gradients_behind_coded_columns(hidden):
+    network = Decoded(Perceptron(3, hidden), inputs=3, coded=(Coded(place=1, size=4),))
+    effects = {"level_effects": torch.tensor([0.0, 0.5, -1.0, 2.0])}
+    each = [network.initial(seed, 1.0) | effects for seed in range(6)]
+    weights = {name: torch.stack([own[name] for own in each]).double() for name in each[0]}
+    x = torch.tensor(np.random.default_rng(0).normal(size=(6, 20, 4)))  # the last is the own pull
+    x[:, :, 1] = torch.arange(20) % 4
+    found = network.backpropagate(weights, x, torch.sin)
+    torch.testing.assert_close(found, Network.backpropagate(network, weights, x, torch.sin))
+    assert found[1]["weight0"].any()
