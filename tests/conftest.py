@@ -74,7 +74,7 @@ def cli(capfd, monkeypatch):
             return super().submit(int) if draws else super().submit(action, *arguments)
 
     monkeypatch.setattr(
-        "pipeline.commands.background.second_process", lambda warm_ups: nullcontext(NoFigures())
+        "pipeline.commands.background.side_process", lambda warm_up: nullcontext(NoFigures())
     )
 
     def run(*arguments):

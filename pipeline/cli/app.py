@@ -55,9 +55,12 @@ def cli() -> None:
 
 
 def command(
-    options: list[click.Parameter], *warm_ups: background.WarmUp
+    options: list[click.Parameter], **warm_ups: background.WarmUp
 ) -> Callable[[Callable[..., Result]], click.Command]:
-    """Adds the options and --json, and prints the result. `warm_ups` ask for a second process."""
+    """Adds the options and --json, and prints the result.
+
+    Each of `warm_ups` starts a process, in this order, for the executor of that name in `Context`.
+    """
 
     def decorate(function: Callable[..., Result]) -> click.Command:
         @click.option(
@@ -70,9 +73,9 @@ def command(
                 raise PipelineError("--json takes standard output for itself. Give --output FILE.")
             with ExitStack() as stack:
                 context = Context(stack.enter_context(closing(ProgressBar())))
-                if warm_ups:
-                    executor = stack.enter_context(background.second_process(warm_ups))
-                    context = replace(context, background=executor)
+                for name, warm_up in warm_ups.items():
+                    executor: Any = stack.enter_context(background.side_process(warm_up))
+                    context = replace(context, **{name: executor})
                 result = context.timed(function(context, **arguments))
             print_result(result, as_json, to_stderr=fills_stdout)
             if result.failure:
@@ -88,8 +91,8 @@ def command(
 
 @command(
     settings(Settings, *FITTING, declared.SEARCH, declared.REPEATS, declared.MACHINE, *REGISTERING),
-    background.exporter,
-    background.figures,
+    drawing=background.figures,
+    background=background.exporter,
 )
 @optional_data
 @config
@@ -141,7 +144,9 @@ def scale(context: Context, data: Path | str | None, config: Path | None, **valu
     return scale(build_request(data, config, values), context)
 
 
-@command(settings(Settings, *FITTING, declared.SEARCH, declared.MACHINE), background.figures)
+@command(
+    settings(Settings, *FITTING, declared.SEARCH, declared.MACHINE), drawing=background.figures
+)
 @optional_data
 @config
 @source
@@ -161,8 +166,8 @@ def tune(
 
 @command(
     settings(Settings, *FITTING, declared.REPEATS, declared.MACHINE, *REGISTERING),
-    background.exporter,
-    background.figures,
+    drawing=background.figures,
+    background=background.exporter,
 )
 @optional_data
 @config
@@ -183,8 +188,8 @@ def train(
 
 @command(
     settings(Settings, declared.READING, "form", "by", "metric", declared.RECORD),
-    background.exporter,
-    background.figures,
+    drawing=background.figures,
+    background=background.exporter,
 )
 @model
 @data
@@ -196,7 +201,7 @@ def correct(context: Context, model: str, data: Path | str, **values: Any) -> Re
     return correct(model, data, chosen, context)
 
 
-@command(settings(Settings, declared.READING, "experiment"), background.figures)
+@command(settings(Settings, declared.READING, "experiment"), drawing=background.figures)
 @model
 @data
 @click.option("--by", metavar="TEXT", help="Also score each category or range of this column.")
@@ -250,7 +255,7 @@ def register(
     return register(model, data, alias, chosen, context)
 
 
-@command(settings(Settings, declared.READING, "experiment"), background.store)
+@command(settings(Settings, declared.READING, "experiment"), background=background.store)
 @model
 @data
 @click.option(

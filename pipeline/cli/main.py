@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from pipeline.cli.app import cli
-from pipeline.commands.background import SECOND_PROCESS_DIED
+from pipeline.commands.background import SIDE_PROCESS_DIED
 from pipeline.errors import PipelineError
 from pipeline.present.terminal import spell_in_any_encoding
 from pipeline.redaction import redact
@@ -49,7 +49,7 @@ def invoke(arguments: list[str] | None) -> int:
     except MemoryError:
         return _fail("the memory ran out. Use fewer rows or columns, or a smaller network.")
     except BrokenExecutor:
-        return _fail(f"{SECOND_PROCESS_DIED} Free some, and run the same command again.")
+        return _fail(f"{SIDE_PROCESS_DIED} Free some, and run the same command again.")
     except OSError as error:
         return _fail(f"{error}. Fix that, and run the same command again.")
 

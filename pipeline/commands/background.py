@@ -1,4 +1,4 @@
-"""A second process, which pays for the imports of exporting and drawing while this one trains."""
+"""Side processes, which pay for the imports of exporting and drawing while this one trains."""
 
 import multiprocessing
 import os
@@ -6,7 +6,7 @@ import pickle
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import wait
@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 WarmUp = Callable[[], None]
-SECOND_PROCESS_DIED = "the command's second process was killed, most likely because memory ran out."
+SIDE_PROCESS_DIED = "one of the command's processes was killed, most likely because memory ran out."
 
 
 class InThisProcess(Executor):
@@ -27,7 +27,7 @@ class InThisProcess(Executor):
         return done
 
 
-class _SecondProcess(ProcessPoolExecutor):
+class _SideProcess(ProcessPoolExecutor):
     def submit(self, action: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
         # Pickled here, or torch would move every tensor into shared memory.
         return super().submit(_unpickle_and_call, pickle.dumps((action, arguments, options)))
@@ -56,14 +56,14 @@ def store() -> None:
 
 
 @contextmanager
-def second_process(warm_ups: Sequence[WarmUp]) -> Iterator[Executor]:
-    """Call it before any thread starts: where it can, it forks, to share the import of torch."""
-    if exporter in warm_ups:
+def side_process(warm_up: WarmUp) -> Iterator[Executor]:
+    """Call it before any work starts: where it can, it forks, to share the import of torch."""
+    if warm_up is exporter:
         import torch  # noqa: F401
 
     others = set(multiprocessing.active_children())
     method = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    pool = _SecondProcess(1, method, _start, (warm_ups,))
+    pool = _SideProcess(1, method, _start, (warm_up,))
     pool.submit(int)  # starts it
     try:
         yield pool
@@ -73,12 +73,11 @@ def second_process(warm_ups: Sequence[WarmUp]) -> Iterator[Executor]:
         pool.shutdown()
 
 
-def _start(warm_ups: Sequence[WarmUp]) -> None:
+def _start(warm_up: WarmUp) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    for warm_up in warm_ups:
-        warm_up()
+    warm_up()
 
 
 def _end_with_parent() -> None:

@@ -1,4 +1,4 @@
-"""What a caller lends to a command: a listener for progress, and a place for work in between."""
+"""What a caller lends to a command: a listener for progress, and places for work in between."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -13,7 +13,8 @@ from pipeline.present.result import Result
 @dataclass(frozen=True)
 class Context:
     progress: Callable[[str, float], None] = lambda step, share_done: None
-    background: Executor = field(default_factory=InThisProcess)
+    background: Executor = field(default_factory=InThisProcess)  # exports, or calls the store
+    drawing: Executor = field(default_factory=InThisProcess)
     started: float = field(default_factory=time.perf_counter)
     seconds: dict[str, float] = field(default_factory=dict)  # by step
 

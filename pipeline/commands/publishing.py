@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline.commands import selection
-from pipeline.commands.background import SECOND_PROCESS_DIED, InThisProcess
+from pipeline.commands.background import SIDE_PROCESS_DIED, InThisProcess
 from pipeline.commands.recording import Recording
 from pipeline.commands.stored import SEEN, seen_beside
 from pipeline.errors import PipelineError
@@ -56,13 +56,13 @@ def publish(
 
 @contextmanager
 def keeping(model: Model, seen: Seen | None, name: str | None) -> Iterator[None]:
-    """If the store, the disk or the second process fails in the block, save the model."""
+    """If the store, the disk or a side process fails in the block, save the model."""
     try:
         yield
     except (StoreError, OSError, BrokenExecutor) as error:
         cause = str(error) if isinstance(error, StoreError) else f"writing failed ({error})."
         if isinstance(error, BrokenExecutor):
-            cause = SECOND_PROCESS_DIED
+            cause = SIDE_PROCESS_DIED
         for place in (Path(), Path(tempfile.gettempdir())):  # the second may be another disk
             folder = place / f"kept-model-{uuid.uuid4().hex[:6]}"
             try:

@@ -93,7 +93,7 @@ class Recording:
 
     def draw(self, plots: Plots) -> Future[None]:
         with self.context.timing("report"):
-            return self.context.background.submit(write_figures, plots, self.artifacts)
+            return self.context.drawing.submit(write_figures, plots, self.artifacts)
 
     def report(self, result: Result, plots: Plots, drawn: Future[None] | None = None) -> None:
         """`drawn` is given where the figures were started earlier."""

@@ -33,7 +33,7 @@ def fit_and_record(
         curves = {name: if_rising(curve) for name, curve in found.curves.items()}
         recording.log(result + replace(found, curves=curves))
         raise
-    # From here on, the other core is the background's.
+    # From here on, the other cores are the side processes'.
     with keeping(fit.model, fit.seen, task.settings.name), one_thread_each():
         exported = export(fit.model, recording)
         drawn = recording.draw(plots := plot_fit(fit, recording.title))

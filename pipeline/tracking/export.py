@@ -1,8 +1,8 @@
 """Writes a model's network as two files: model.pt2 for PyTorch, and model.onnx to serve from.
 
 Both take the encoded (row, feature) matrix and give corrected (row, 1) predictions. This module
-imports no MLflow, so that a second process can run it. The first need not spend a second on `onnx`,
-so that is imported where it is used.
+imports no MLflow, so that a side process can run it. The main one has no use for `onnx`, so that is
+imported where it is used.
 """
 
 import copy

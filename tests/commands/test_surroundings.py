@@ -1,4 +1,4 @@
-"""What a command meets around it: the console, the environment, file names and a second process."""
+"""What a command meets around it: the console, the environment, file names and side processes."""
 
 import io
 import multiprocessing
@@ -13,7 +13,7 @@ import mlflow
 import pytest
 
 from pipeline import PipelineError
-from pipeline.commands.background import second_process
+from pipeline.commands.background import side_process
 from pipeline.commands.context import Context
 from pipeline.commands.run import run
 from pipeline.experiment_file import build_request
@@ -36,7 +36,7 @@ def test_any_console_gets_the_summary_with_its_signs(encoding, printed, monkeypa
     assert stream.buffer.getvalue().decode(encoding).strip() == printed
 
 
-def test_the_real_command_exports_and_draws_in_its_second_process(client):
+def test_the_real_command_exports_and_draws_in_its_side_processes(client):
     """Under Windows' encoding of redirected output, which has no minus sign."""
     command = [sys.executable, "-m", "pipeline", "run", save(line(offset=-5)), *RUN, "--name=m"]
     done = subprocess.run(
@@ -48,13 +48,13 @@ def test_the_real_command_exports_and_draws_in_its_second_process(client):
     assert "figures/fit.png" in {each.path for each in client.list_artifacts(run_id, "figures")}
 
 
-def test_the_model_is_kept_if_the_second_process_is_killed(client):
+def test_the_model_is_kept_if_a_side_process_is_killed(client):
     def kill(step, done):
         for process in multiprocessing.active_children():
             process.kill()
 
     request = build_request(Path(save(line())), None, {"target": "y", **QUICK})
-    with pytest.raises(PipelineError, match=r"was killed.*is kept in"), second_process([]) as pool:
+    with pytest.raises(PipelineError, match=r"was killed.*is kept in"), side_process(int) as pool:
         run(request, Context(kill, pool))
     assert len(list(Path().glob("kept-model-*/MLmodel"))) == 1
 

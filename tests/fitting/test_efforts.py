@@ -105,7 +105,7 @@ def test_a_blend_is_the_weighted_mean_of_its_finalists_and_beats_each():
     mixed = predict_rows(blend.model, prepared.matrix, test)
     shares = np.linalg.lstsq(each.T, mixed)[0].round(6)
     assert sorted(shares[shares > 0], reverse=True) == [share for _, share in blend.blend]
-    assert can_travel(blend.model)  # to the second process, which exports it
+    assert can_travel(blend.model)  # to the side process, which exports it
     held_out = np.stack([part.held_out_prediction for part in parts])
     np.testing.assert_allclose(blend.held_out_prediction, shares @ held_out, atol=1e-9)
     actual = prepared.target[blend.held_out]

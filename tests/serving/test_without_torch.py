@@ -23,7 +23,7 @@ def test_predict_evaluate_and_register_work_where_torch_cannot_be_imported(cli, 
     assert cli("train", save(line()), "--target=y", "--name=line", *QUICK_OPTIONS).status == 0
     new = line(seed=1)
     save(new, "new.csv")
-    Path("torch.py").write_text("raise ImportError")  # found first, by the second process too
+    Path("torch.py").write_text("raise ImportError")  # found first, by the side process too
     path = os.pathsep.join([str(Path.cwd()), *sys.path])
     subprocess.check_call([sys.executable, "-c", COMMANDS], env=os.environ | {"PYTHONPATH": path})
     predicted = pd.read_csv("out.csv")["prediction"].to_numpy()
