@@ -104,7 +104,8 @@ def predict() -> None:
 
 def memory() -> None:
     table = DATA / "tables/protein.csv"
-    run = measure(PIPELINE, "run", table, "--target", pd.read_csv(table, nrows=1).columns[-1])
+    target = pd.read_csv(table, nrows=1).columns[-1]
+    run = measure(PIPELINE, "run", table, "--target", target, memory=True)
     print(f"run on protein: {run.seconds:.1f} s, {run.peak_bytes / 1e9:.2f} GB")
 
 

@@ -15,13 +15,15 @@ FEW_ROWS = 1000  # whose peak is that of the imports
 
 def run_on(rows: int) -> dict[str, Measured]:
     shape = (f"--rows={rows}", f"--features={COLUMNS - 1}", "--function=friedman")
+    commands = {
+        "generate": ("big", *shape, "--noise-scale=1"),
+        "run": ("big/data.csv", "--target=y", "--name=big"),
+        "predict": ("models:/big/1", "big/data.csv", "--output=out.csv"),
+    }
     with TemporaryDirectory() as folder, chdir(folder):
         return {
-            "generate": measure(PIPELINE, "generate", "big", *shape, "--noise-scale=1", "--json"),
-            "run": measure(PIPELINE, "run", "big/data.csv", "--target=y", "--name=big", "--json"),
-            "predict": measure(
-                PIPELINE, "predict", "models:/big/1", "big/data.csv", "--output=out.csv", "--json"
-            ),
+            command: measure(PIPELINE, command, *arguments, "--json", memory=True)
+            for command, arguments in commands.items()
         }
 
 

@@ -25,7 +25,7 @@ compileall.compile_dir(ROOT / "pipeline", quiet=1)
 @dataclass(frozen=True)
 class Measured:
     seconds: float
-    peak_bytes: int  # resident, summed over its processes, so shared pages count twice
+    peak_bytes: int  # resident, summed over its processes, so shared pages count twice; else 0
     printed: bytes
 
     @property
@@ -33,17 +33,21 @@ class Measured:
         return json.loads(self.printed)
 
 
-def measure(*command: object, folder: Path = Path()) -> Measured:
-    """Its store is mlflow.db in the folder, whatever the caller's is."""
+def measure(*command: object, folder: Path = Path(), memory: bool = False) -> Measured:
+    """Its store is mlflow.db in the folder, whatever the caller's is.
+
+    Watching its `memory` takes processor time from it.
+    """
     environment = {name: value for name, value in os.environ.items() if "MLFLOW" not in name}
     environment |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_DISABLE_AGENT_HINT": "true"}
     with TemporaryFile() as output:
         started, peak = time.perf_counter(), 0
         process = psutil.Popen(list(map(str, command)), stdout=output, cwd=folder, env=environment)
-        while not _ends_soon(process):
+        while memory and not _ends_soon(process):
             with suppress(psutil.Error):
                 family = [process, *process.children()]
                 peak = max(peak, sum(each.memory_info().rss for each in family))
+        process.wait()
         seconds = time.perf_counter() - started
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, process.args)
