@@ -1,11 +1,14 @@
 """predict: stream a file through a model, on all the cores.
 
 Importing MLflow takes longer than predicting most files, so all that touches the store can run in
-the background.
+the background. Meanwhile, the work starts on a guess of which model is meant.
 """
 
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+import math
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
@@ -13,6 +16,7 @@ from typing import BinaryIO
 import pandas as pd
 import pyarrow as pa
 
+from pipeline.commands.background import InThisProcess
 from pipeline.commands.context import Context
 from pipeline.errors import PipelineError
 from pipeline.evaluation.effects import Explainer
@@ -22,9 +26,11 @@ from pipeline.serving.runtimes import StoredNetwork
 from pipeline.settings import Settings
 from pipeline.tables.prediction_files import write_predictions
 from pipeline.tables.reading.batches import threads
+from pipeline.tables.reading.sources import STANDARD_INPUT
 from pipeline.text import count
 from pipeline.tracking.failures import StoreError
-from pipeline.tracking.location import Location, locate_model
+from pipeline.tracking.guessing import guess_folder
+from pipeline.tracking.location import Location, is_stored, locate_model
 from pipeline.tracking.package import load_model
 from pipeline.tracking.store import open_store
 
@@ -40,41 +46,84 @@ def predict(
     settings: Settings,
     context: Context,
 ) -> Result:
-    with context.timing("read"), TemporaryDirectory() as downloads:
-        location = context.background.submit(locate_model, uri, Path(downloads)).result()
-        model = load_model(location.folder, uri)
-    sums: list[float] = []
+    def write(folder: Path) -> tuple[int, float]:
+        """Gives the number of rows and their mean prediction. A wrong model writes nothing."""
+        with context.timing("read"):
+            model = load_model(folder, uri)
+        sums: list[float] = []
 
-    def predict_batch(frame: pd.DataFrame) -> pd.DataFrame:
-        try:
-            if explainer:
-                columns = explainer.predict(frame, coverage, pool)
-            elif coverage:
-                columns = model.predict(frame, coverage)
-            else:
-                columns = pd.DataFrame({"prediction": model.predict(frame)})
-        except ValueError as error:
-            raise PipelineError(str(error)) from None
-        sums.append(columns["prediction"].sum())
-        return columns
+        def confirm() -> None:
+            if located.result().folder != folder:
+                raise PipelineError(f"{uri} is not the model in {folder}.")
 
-    with context.timing("predict"), _cores_for(model) as cores, ThreadPoolExecutor(cores) as pool:
-        explainer = Explainer(model) if explain else None
-        # Explaining takes hundreds of predictions a row, so there the cores share each batch.
-        at_once = 1 if explain else min(cores, threads())
-        rows = write_predictions(
-            data, output, model.plan, settings, predict_batch, carry, stream, at_once
-        )
-    where = f" to {output}" if output else ""
+        with context.timing("predict"), _predictor(model, coverage, explain) as (columns, at_once):
+
+            def predict_batch(frame: pd.DataFrame) -> pd.DataFrame:
+                if located.done():
+                    confirm()
+                predicted = columns(frame)
+                sums.append(predicted["prediction"].sum())
+                return predicted
+
+            rows = write_predictions(
+                data, output, model.plan, settings, predict_batch, carry, stream, at_once, confirm
+            )
+        return rows, sum(sums) / rows if rows else math.nan
+
+    with TemporaryDirectory() as downloads:
+        finder = context.background if is_stored(uri) else InThisProcess()
+        located = finder.submit(locate_model, uri, Path(downloads))
+        rows, mean = _with_head_start(write, uri, data, located) or write(located.result().folder)
+    location, where = located.result(), f" to {output}" if output else ""
     result = Result(
         verdict=f"Wrote {count(rows, 'explained prediction' if explain else 'prediction')}{where}.",
         model_uri=location.uri,
         params={"model_uri": uri, "data": Path(data).name, "output": output, "coverage": coverage},
-        metrics={"rows": rows, "mean_prediction": sum(sums) / rows if rows else float("nan")},
+        metrics={"rows": rows, "mean_prediction": mean},
         rows={"read": rows, "used": rows},
     )
     # The run comes after the work, so that a bad file leaves none.
     return context.background.submit(_record, result, location, settings.experiment).result()
+
+
+def _with_head_start(
+    write: Callable[[Path], tuple[int, float]],
+    uri: str,
+    data: Path | str,
+    located: Future[Location],
+) -> tuple[int, float] | None:
+    """None if there is no guess, or it was wrong. Only a file can then be read again."""
+    is_file = str(data) != STANDARD_INPUT and os.path.isfile(data)  # noqa: PTH113  (never raises)
+    if located.done() or not is_file or (guess := guess_folder(uri)) is None:
+        return None
+    try:
+        return write(guess)
+    except PipelineError:
+        if located.result().folder == guess:
+            raise
+    return None
+
+
+@contextmanager
+def _predictor(
+    model: Model, coverage: float | None, explain: bool
+) -> Iterator[tuple[Callable[[pd.DataFrame], pd.DataFrame], int]]:
+    """What gives a batch's columns, and on how many batches it may work at once."""
+
+    def columns(frame: pd.DataFrame) -> pd.DataFrame:
+        try:
+            if explainer:
+                return explainer.predict(frame, coverage, pool)
+            if coverage:
+                return model.predict(frame, coverage)
+            return pd.DataFrame({"prediction": model.predict(frame)})
+        except ValueError as error:
+            raise PipelineError(str(error)) from None
+
+    with _cores_for(model) as cores, ThreadPoolExecutor(cores) as pool:
+        explainer = Explainer(model) if explain else None
+        # Explaining takes hundreds of predictions a row, so there the cores share each batch.
+        yield columns, 1 if explain else min(cores, threads())
 
 
 def _cores_for(model: Model) -> AbstractContextManager[int]:

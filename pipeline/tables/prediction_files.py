@@ -33,8 +33,12 @@ def write_predictions(
     carry: bool,
     stream: BinaryIO,
     threads: int = 1,
+    confirm: Callable[[], None] = lambda: None,
 ) -> int:
-    """Write one row for each of the source's, to `output` or else to `stream`, and count them."""
+    """Write one row for each of the source's, to `output` or else to `stream`, and count them.
+
+    Nothing reaches either until all are predicted and `confirm` has returned.
+    """
     if output is not None and _is_same_file(source, output):
         raise PipelineError(f"--output {quoted(output)} is the input. Name another file.")
     written = 0
@@ -50,6 +54,7 @@ def write_predictions(
                 columns | {name: predicted[name].to_numpy() for name in predicted}
             )
             written += len(predicted)
+        confirm()
 
     with open_source(source, [column["name"] for column in plan["columns"]], settings) as opened:
         if output is None:
