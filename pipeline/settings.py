@@ -308,6 +308,11 @@ class Settings:
         return replace(usual, folds=self.folds, members=self.folds) if self.folds else usual
 
     @property
+    def wants_search(self) -> bool:
+        """A range in an experiment file asks for one too."""
+        return self.work.searches or bool(self.trials or self.study)
+
+    @property
     def seed_of_training(self) -> int:
         return self.seed if self.training_seed is None else self.training_seed
 
@@ -393,6 +398,12 @@ class Resolved:
 
 def rules(declaration: type) -> dict[str, Rule]:
     return {each.name: each.metadata["rule"] for each in fields(declaration)}
+
+
+def names_in(*sections: str) -> list[str]:
+    """Of the settings, section by section."""
+    declared = rules(Settings)
+    return [name for each in sections for name in declared if declared[name].section == each]
 
 
 def is_range(given: tuple[Any, ...]) -> bool:

@@ -38,15 +38,13 @@ def fit(task: Task, observer: Observer = Observer(), study: Study | None = None)
     prepared, settings = task.prepared, task.settings
     with open_workers(prepared.dataset, settings.device, settings.ray) as workers:
         tuned = search(task, workers, observer, study)
-        finalists = handed_on(task, tuned).finalists
-        trained = train(task, prepared, finalists, workers, observer)
+        trained = train(task, handed_on(task, tuned).finalists, workers, observer)
     corrected = correct(prepared, trained, observer)
     with observer.timing("evaluate"):
         scored = score_model(prepared, trained, corrected.model)
     shipped = Shipped(prepared, trained, scored.model, corrected.estimate)
     if task.through_last_row:
-        blend = trained.blend or [(finalists[0], 1.0)]
-        shipped = refit(task, task.through_last_row, blend, scored, observer)
+        shipped = refit(task, task.through_last_row, trained.blend, scored, observer)
     trusted = None
     if task.reference:
         trusted = correct_on_reference(shipped.model, task.reference.table, settings)
@@ -68,18 +66,12 @@ def search(task: Task, workers: Workers, observer: Observer, study: Study | None
         return tune(task, space, study, workers, log, partial(observer.progress, "Searching"))
 
 
-def train(
-    task: Task,
-    prepared: Prepared,
-    finalists: Sequence[Values],
-    workers: Workers,
-    observer: Observer,
-    shares: Sequence[float] = (),
-) -> Trained:
+def train(task: Task, finalists: list[Values], workers: Workers, observer: Observer) -> Trained:
+    kind, settings, prepared = task.kind, task.settings, task.prepared
     with observer.timing("train"):
-        kind, settings, progress = task.kind, task.settings, partial(observer.progress, "Training")
         finalists = [with_ample_epochs(kind, settings, prepared, v, workers) for v in finalists]
-        return train_finalists(kind, settings, prepared, finalists, workers, progress, shares)
+        progress = partial(observer.progress, "Training")
+        return train_finalists(kind, settings, prepared, finalists, workers, progress)
 
 
 def correct(prepared: Prepared, trained: Trained, observer: Observer) -> Corrected:
@@ -99,9 +91,13 @@ def refit(
     """Under --time, train again through the last row. The test errors calibrate that model."""
     if task.prepared.dataset.target_scale.log_link and whole.target.min() >= 0:
         whole = whole.with_log_link()
+    kind, settings, progress = task.kind, task.settings, partial(observer.progress, "Training")
     finalists, shares = zip(*blend, strict=True)
-    with open_workers(whole.dataset, task.settings.device, task.settings.ray) as workers:
-        trained = train(task, whole, finalists, workers, observer, shares)
+    with (
+        open_workers(whole.dataset, settings.device, settings.ray) as workers,
+        observer.timing("train"),
+    ):
+        trained = train_finalists(kind, settings, whole, finalists, workers, progress, shares)
     forecast = scored.uncorrected_prediction
     trained = replace(trained, held_out=scored.rows, held_out_prediction=forecast)
     corrected = correct(whole, trained, observer)

@@ -2,7 +2,16 @@
 
 from pathlib import Path
 
-from pipeline.settings import COLUMNS, CORRECTION, MODEL, REPEATS, SEARCH, TRAINING, Settings, rules
+from pipeline.settings import (
+    COLUMNS,
+    CORRECTION,
+    MODEL,
+    REPEATS,
+    SEARCH,
+    TRAINING,
+    Settings,
+    names_in,
+)
 from pipeline.task import Task
 from pipeline.text import shorten
 from pipeline.tracking.runs import as_text
@@ -17,11 +26,8 @@ def run_name(stage: str, task: Task, subject: str) -> str:
     settings = task.settings
     chosen = {
         name: value.name if isinstance(value, Path) else value
-        for section in TELLING
-        for name, rule in rules(Settings).items()
-        if rule.section == section
-        and name not in NOT_TELLING
-        and (value := getattr(settings, name)) != getattr(Settings, name)
+        for name in names_in(*TELLING)
+        if name not in NOT_TELLING and (value := getattr(settings, name)) != getattr(Settings, name)
     }
     spelt = " ".join(f"{name}={value}" for name, value in as_text(chosen).items())
     words = [stage if stage != "run" else "", settings.model, shorten(spelt, LONGEST_SETTINGS)]

@@ -21,7 +21,7 @@ from pipeline.present.findings.data import describe_task
 from pipeline.present.result import Result
 from pipeline.request import Request, check
 from pipeline.search.machines import check_machine
-from pipeline.settings import COLUMNS, READING, Generator, Settings, rules
+from pipeline.settings import COLUMNS, READING, Generator, Settings, names_in
 from pipeline.tables import generator
 from pipeline.tables.reading.layout import LayoutError
 from pipeline.tables.reading.reader import read_for_model, read_table
@@ -90,9 +90,7 @@ class _Tables:
         self._prepared: dict[str, Prepared] = {}
 
     def prepared(self, data: Any, settings: Settings) -> Prepared:
-        names = [
-            name for name, rule in rules(Settings).items() if rule.section in (READING, COLUMNS)
-        ]
+        names = names_in(READING, COLUMNS)
         source = id(data) if isinstance(data, pd.DataFrame) else data
         reading = repr([source, *(getattr(settings, name) for name in names)])
         if reading not in self._read:

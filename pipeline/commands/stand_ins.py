@@ -26,7 +26,7 @@ from pipeline.fitting.kind import Kind
 from pipeline.fitting.prepared import prepare
 from pipeline.fitting.ranges import Values
 from pipeline.models import kind_of
-from pipeline.settings import COLUMNS, MODEL, TRAINING, Settings, rules
+from pipeline.settings import COLUMNS, MODEL, TRAINING, Settings, names_in
 from pipeline.tables.seen import Seen
 from pipeline.tables.split import sample
 from pipeline.tables.table import Table
@@ -87,9 +87,7 @@ def _retrained(recipe: Handoff, task: Task, new: Contender) -> Contender:
     settings = replace(
         Settings(**recipe.given), **shared, device=task.settings.device, wild_labels="keep"
     )
-    fitting = [
-        n for n, rule in rules(Settings).items() if rule.section in (COLUMNS, MODEL, TRAINING)
-    ]
+    fitting = names_in(COLUMNS, MODEL, TRAINING)
     if all(getattr(settings, name) == getattr(task.settings, name) for name in fitting):
         return new
     kind = kind_of(settings.model)(settings.model, task.kind.folder)

@@ -17,7 +17,7 @@ from pipeline.search.machines import stay_connected
 from pipeline.search.storage import Storage
 from pipeline.search.study import Study, own_study
 from pipeline.search.tuning import search_space
-from pipeline.settings import COLUMNS, MODEL, TRAINING, Settings, rules
+from pipeline.settings import COLUMNS, MODEL, TRAINING, Settings, names_in
 from pipeline.task import Task
 from pipeline.tracking.store import check_server
 from pipeline.tracking.trial_runs import trial_runs
@@ -47,12 +47,11 @@ def claim_study(task: Task, caller: str) -> AbstractContextManager[Study | None]
     chosen = {
         name: value for name, value in vars(settings).items() if value != getattr(Settings, name)
     }
-    sections = {name: rule.section for name, rule in rules(Settings).items()}
     chosen.pop("split_on", None)  # the split's digest says whether that has moved any row
     if settings.folds == EFFORTS[settings.effort].folds:
         del chosen["folds"]
     subject = plain(
-        {name: chosen[name] for name in chosen if sections[name] in (COLUMNS, MODEL, TRAINING)}
+        {name: chosen[name] for name in chosen if name in names_in(COLUMNS, MODEL, TRAINING)}
         | {f"search.{name}": span for name, span in task.ranges.items()}
         | {"target": target, "data": task.prepared.split.digest}
         | ({"code": code} if (code := code_digest(settings)) else {})

@@ -15,6 +15,7 @@ from pipeline.commands.train import fit_and_record, register_fit
 from pipeline.errors import DivergedError, PipelineError
 from pipeline.evaluation.repeats import paired_difference
 from pipeline.evaluation.scores import paired_gain, score
+from pipeline.evaluation.scoring import groups_of
 from pipeline.fit import Fit
 from pipeline.fitting.resolving import metric_of
 from pipeline.present.figures.plots import Curves, Plots
@@ -153,7 +154,7 @@ def _error(one: Fit, other: Fit, metric: str) -> float:
         return 0.0
     prepared, rows = one.task.prepared, np.intersect1d(one.trained.held_out, other.trained.held_out)
     errors, others = (prepared.target[rows] - _out_of_fold(each, rows) for each in (one, other))
-    groups = prepared.split.units[rows] if one.task.settings.group else None
+    groups = groups_of(prepared, one.task.settings, rows)
     return paired_gain(errors, others, prepared.weights[rows], groups, measure)[1]
 
 

@@ -57,7 +57,7 @@ def score_model(prepared: Prepared, trained: Trained, model: Model) -> Scored:
         )
     own, uncorrected = (score(actual, each, weights) for each in (prediction, before))
     settings = trained.resolved.given
-    mean, groups = _refitted(prepared, kind, rows, _mean_of), _groups(prepared, settings, rows)
+    mean, groups = _refitted(prepared, kind, rows, _mean_of), groups_of(prepared, settings, rows)
     against_mean = compare(actual, prediction, mean, weights, groups, trained.resolved.metric)
     facts: dict[str, Any] = {
         "worse_than_mean": against_mean.standing(CLEAR) < 0 and against_mean.share < -LARGE
@@ -94,7 +94,7 @@ def yardsticks(prepared: Prepared, scored: Scored, settings: Settings) -> dict[s
         past = split.rows if scored.kind == "test" else split.search.rows
         rivals |= naive_forecasts(prepared, settings.time, past, rows)
     actual, weights = prepared.target[rows], prepared.weights[rows]
-    groups = _groups(prepared, settings, rows)
+    groups = groups_of(prepared, settings, rows)
     return {
         name: compare(actual, scored.prediction, rival, weights, groups)
         for name, rival in rivals.items()
@@ -123,7 +123,8 @@ def _least_squares_of(prepared: Prepared, fitted: np.ndarray, rows: np.ndarray) 
     return line.predict(prepared.matrix, rows)
 
 
-def _groups(prepared: Prepared, settings: Settings, rows: np.ndarray) -> np.ndarray | None:
+def groups_of(prepared: Prepared, settings: Settings, rows: np.ndarray) -> np.ndarray | None:
+    """Under --group, the rows whose errors go together."""
     return prepared.split.units[rows] if settings.group else None
 
 

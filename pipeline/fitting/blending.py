@@ -20,6 +20,9 @@ from pipeline.serving.runtimes import TorchNetwork
 from pipeline.settings import Settings
 
 ROUNDS = 20  # of the greedy selection, so every share is a multiple of 5%
+SELECTION_FOLDS = 5
+
+RowScore = Callable[[np.ndarray, np.ndarray], float]  # of rows, and their predictions
 
 
 def train_finalists(
@@ -50,22 +53,25 @@ def train_finalists(
             if turn == 0:
                 raise
     if len(parts) == 1:
-        return parts[0]
+        return replace(parts[0], blend=((finalists[0], 1.0),))
     predictions = np.stack([part.held_out_prediction for part in parts.values()])
     if shares:
         mix = np.array([shares[turn] for turn in parts]) / math.fsum(shares[turn] for turn in parts)
+        held_out_prediction = mix @ predictions
     else:
-        score = partial(_score, prepared, parts[0].recipe, parts[0].held_out)
-        mix = select_shares(predictions, score)
+        rows, score = parts[0].held_out, partial(_score, prepared, parts[0].recipe)
+        mix = select_shares(predictions, partial(score, rows))
+        held_out_prediction = cross_fitted(predictions, rows, prepared.split.units[rows], score)
     chosen = {turn: float(share) for turn, share in zip(parts, mix, strict=True) if share}
     blend = Blend([_module(parts[turn]) for turn in chosen], [*chosen.values()])
     largest_first = sorted(chosen, key=lambda turn: -chosen[turn])
     return replace(
         parts[largest_first[0]],
         model=replace(parts[0].model, network=TorchNetwork(blend)),
-        held_out_prediction=mix @ predictions,
+        held_out_prediction=held_out_prediction,
         error_ratio=_error_ratio(prepared, list(parts.values()), mix),
         blend=tuple((finalists[turn], chosen[turn]) for turn in largest_first),
+        finalists=len(parts),
     )
 
 
@@ -79,6 +85,22 @@ def select_shares(predictions: np.ndarray, score: Callable[[np.ndarray], float])
         means = (counts @ predictions + predictions) / added
         counts[np.argmin(np.nan_to_num([score(mean) for mean in means], nan=np.inf))] += 1
     return counts / ROUNDS
+
+
+def cross_fitted(
+    predictions: np.ndarray, rows: np.ndarray, units: np.ndarray, score: RowScore
+) -> np.ndarray:
+    """Each row's blend, by shares that other rows chose. Its own would flatter the error.
+
+    Rows with the same hash in `units` (copies, or a group) stay together.
+    """
+    folds = np.unique(units, return_inverse=True)[1] % SELECTION_FOLDS
+    blended = np.empty(len(rows))
+    for fold in np.unique(folds):
+        own = folds == fold  # if that is all of them, nothing tells the finalists apart
+        shares = select_shares(predictions[:, ~own], partial(score, rows[~own]))
+        blended[own] = shares @ predictions[:, own]
+    return blended
 
 
 def _score(prepared: Prepared, recipe: Recipe, rows: np.ndarray, prediction: np.ndarray) -> float:

@@ -23,7 +23,7 @@ def cure(prepared: Prepared, resolved: Resolved, diverged: bool) -> str:
     size = float(np.abs(prepared.dataset.target[prepared.sample]).mean())
     if not settings.scale_target and size > LOPSIDED:
         return f'"{prepared.table.target}" is near {_round(size)}: leave out --no-scale-target.'
-    if not diverged and not (settings.work.searches or settings.trials or settings.lr):
+    if not diverged and not (settings.wants_search or settings.lr):
         return "Try more --epochs, or give `pipeline run` --trials to search for the learning rate."
     if not diverged:
         return "Try more --epochs, or leave out --lr and let `pipeline run` search for it."

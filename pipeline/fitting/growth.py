@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from pipeline.engine.loop import MOST_VALIDATION_ROWS
 from pipeline.engine.workers import Workers
 from pipeline.errors import DivergedError
 from pipeline.fitting.kind import Kind
@@ -15,7 +16,6 @@ from pipeline.tables.split import Fold, sample
 
 AMPLE_EPOCHS = 5
 PILOT_SHARES = (1 / 6, 1 / 2)  # of a member's rows, and so of its steps
-MOST_JUDGED = 20_000  # rows
 STILL_FALLING = 0.99  # the longer pilot's score over the shorter one's
 
 
@@ -29,9 +29,10 @@ def with_ample_epochs(
     if resolved.epochs >= AMPLE_EPOCHS or len(validation) == 0:
         return values
     plain = replace(settings, time=None, epochs=resolved.epochs, batch_size=resolved.batch_size)
+    judged = sample(validation, MOST_VALIDATION_ROWS)
 
     def pilot(share: float) -> float:
-        fold = Fold(sample(rows, math.ceil(share * len(rows))), sample(validation, MOST_JUDGED))
+        fold = Fold(sample(rows, math.ceil(share * len(rows))), judged)
         trained = train_model(kind, plain, prepared.on_folds([fold]), values, workers)
         return trained.validated[0].score
 

@@ -7,6 +7,7 @@ Ordinary rows, which are nearer to the line, keep their predictions.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ from pipeline.fitting.ensembling import judged_rows
 from pipeline.fitting.kind import Finished
 from pipeline.fitting.prefitting import regression_sample
 from pipeline.fitting.prepared import Prepared
+from pipeline.tables.identity import digest
 from pipeline.tables.split import Fold
 
 FAR_ROWS, MOST_FAR_SHARE = 50, 0.1  # of the validation rows: those farthest from the line
@@ -39,10 +41,15 @@ def hedged(prepared: Prepared, recipe: Recipe, folds: list[Fold], trained: Finis
         return trained
     zero = -scale.centre / scale.scale  # as the network has it
 
-    def line_through(rows: np.ndarray) -> Weights:
+    def fit_through(rows: np.ndarray) -> Weights:
         x, labelled = regression_sample(data, rows, network.coded)
         line = fit_line(x, with_logarithms(network.logarithms, x), labelled, network.bias, zero)
         return {name: each.to(data.matrix) for name, each in line.items()}
+
+    def line_through(rows: np.ndarray) -> Weights:
+        """The same for every finalist."""
+        key = "line", network.bias, scale, digest(rows)
+        return prepared.once(recipe.scaler, key, partial(fit_through, rows))
 
     lines, judged = [line_through(fold.rows) for fold in folds], judged_rows(network, folds)
     pieces = []

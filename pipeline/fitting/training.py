@@ -40,7 +40,8 @@ class Trained:
     held_out: np.ndarray  # rows that some member was not fitted to, ascending
     held_out_prediction: np.ndarray  # by those members
     error_ratio: float  # the whole ensemble's error over theirs; 1 where that was not measured
-    blend: tuple[tuple[Values, float], ...] = ()  # each finalist's share, if there were several
+    blend: tuple[tuple[Values, float], ...] = ()  # each part's values and share, the largest first
+    finalists: int = 1  # that were trained, of which the blend may hold fewer
 
 
 class TrainingDiverged(DivergedError):

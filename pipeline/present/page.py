@@ -15,7 +15,7 @@ from pipeline.present.templates import render
 PLACES = {
     **dict.fromkeys(["Bias", "More rows"], "correction"),
     **dict.fromkeys(["Drifted", "Out of range"], "drift"),
-    **dict.fromkeys(["Search", "Link", "Left out", "Model", "Correction"], "machinery"),
+    **dict.fromkeys(["Search", "Link", "Hedge", "Left out", "Model", "Correction"], "machinery"),
 }
 
 

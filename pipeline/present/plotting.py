@@ -24,6 +24,7 @@ from pipeline.serving.model import Model
 from pipeline.serving.quantities import DAY
 from pipeline.tables.generator import input_names, true_values
 from pipeline.tables.split import sample
+from pipeline.text import heading
 
 if TYPE_CHECKING:  # these import torch, which `evaluate` does without
     from pipeline.engine.job import Outcome
@@ -33,12 +34,6 @@ if TYPE_CHECKING:  # these import torch, which `evaluate` does without
 MOST_POINTS = 1500
 GRID_POINTS = 120
 ROWS = {"test": "test rows", "val": "validation rows", "train": "training rows"}
-OBJECTIVES = {
-    "val_rmse": "validation RMSE",
-    "val_mae": "validation MAE",
-    "val_loss": "validation loss",
-    "train_loss": "training loss",
-}
 
 
 def plot_fit(fit: "Fit", label: str) -> Plots:
@@ -77,7 +72,7 @@ def plot_search(tuned: "Tuned | None") -> SearchPlot | None:
         )
         for each in tuned.trials
     ]
-    return SearchPlot(tuned.study, OBJECTIVES[tuned.objective], rows)
+    return SearchPlot(tuned.study, heading(tuned.objective), rows)
 
 
 def loss_curves(label: str, outcomes: "list[Outcome]", validated: "list[Outcome]") -> Curves:

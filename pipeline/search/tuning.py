@@ -59,8 +59,7 @@ def handed_on(task: Task, tuned: Tuned | None) -> Handoff:
 def search_space(task: Task) -> Space:
     """Empty where there is nothing to search."""
     kind, settings, prepared = task.kind, task.settings, task.prepared
-    is_asked_for = bool(settings.trials or settings.study or task.ranges)
-    if not (task.searches and (settings.work.searches or is_asked_for)):
+    if not (task.searches and (settings.wants_search or task.ranges)):
         return {}
     space = {
         name: _always(span)

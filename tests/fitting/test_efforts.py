@@ -1,6 +1,8 @@
 """What each --effort trains, and how the finalists of a search are blended."""
 
+import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,7 +10,7 @@ import pytest
 
 from pipeline import workflow
 from pipeline.engine.workers import LocalWorkers
-from pipeline.fitting.blending import select_shares, train_finalists
+from pipeline.fitting.blending import cross_fitted, select_shares, train_finalists
 from pipeline.fitting.growth import AMPLE_EPOCHS, with_ample_epochs
 from pipeline.fitting.kind import Length
 from pipeline.fitting.predicting import predict_rows
@@ -76,6 +78,22 @@ def test_selection_finds_the_shares_that_cancel_the_errors_and_drops_the_useless
     assert shares.tolist() == [0.8, 0.2, 0]
 
 
+def test_a_blends_held_out_error_is_not_flattered_by_the_choice_of_shares():
+    """Six finalists with independent errors of 1: no blend of them is better than 1/6."""
+    rng, rows = np.random.default_rng(0), np.arange(20)
+
+    def score(rows, errors):
+        return errors @ errors
+
+    chosen_here, honest = [], []
+    for errors in rng.normal(size=(60, 6, len(rows))):
+        chosen_here.append(select_shares(errors, partial(score, rows)) @ errors)
+        honest.append(cross_fitted(errors, rows, rows, score))
+    assert np.mean(np.square(chosen_here)) < 0.9 / 6 < 1 / 6 < np.mean(np.square(honest)) < 1.5 / 6
+    one_group = cross_fitted(errors, rows, np.zeros(len(rows)), score)
+    np.testing.assert_array_equal(one_group, errors[0])
+
+
 def test_finalists_are_the_best_complete_trials_that_the_work_allows():
     made = task(wavy(300), effort="thorough")
     short, long = search_space(made)["epochs"]({}).options
@@ -107,8 +125,8 @@ def test_a_blend_is_the_weighted_mean_of_its_finalists_and_beats_each():
     assert sorted(shares[shares > 0], reverse=True) == [share for _, share in blend.blend]
     assert can_travel(blend.model)  # to the side process, which exports it
     held_out = np.stack([part.held_out_prediction for part in parts])
-    np.testing.assert_allclose(blend.held_out_prediction, shares @ held_out, atol=1e-9)
     actual = prepared.target[blend.held_out]
+    assert np.std(blend.held_out_prediction - actual) > np.std(shares @ held_out - actual)
     assert np.var(blend.held_out_prediction - actual) < np.var(held_out - actual, 1).min()
 
 
@@ -192,6 +210,20 @@ def test_a_long_table_gets_more_passes_only_while_its_error_is_falling(noise, gi
     workers = LocalWorkers(made.prepared.dataset, "cpu")
     values = with_ample_epochs(made.kind, made.settings, made.prepared, {}, workers)
     assert values == ({"epochs": AMPLE_EPOCHS} if grows else {})
+
+
+def test_under_time_the_refit_keeps_the_number_of_passes_that_was_scored(monkeypatch):
+    verdicts = iter([0.0, math.inf])  # the first pilots find no gain; any later ones would
+
+    def decide(kind, settings, prepared, values, workers):
+        monkeypatch.setattr("pipeline.fitting.growth.STILL_FALLING", next(verdicts))
+        return with_ample_epochs(kind, settings, prepared, values, workers)
+
+    monkeypatch.setattr(workflow, "with_ample_epochs", decide)
+    frame = wavy(6000).assign(day=np.arange(6000))[["day", "a", "b", "y"]]
+    made = task(frame, batch_size=32, time="day", folds=1)
+    found = workflow.fit(replace(made, kind=FewSteps("mlp"), searches=False))
+    assert found.trained.resolved.epochs == found.shipped.trained.resolved.epochs < AMPLE_EPOCHS
 
 
 def test_quick_refits_three_members_under_time():

@@ -7,6 +7,7 @@ import torch
 
 from pipeline import workflow
 from pipeline.fitting.hedging import weigh_far_rows
+from pipeline.present.findings.of_fit import describe_fit
 from tests.samples import fit, task
 
 SHORT = {"lr": 0.03, "frequency_scale": 0.3, "folds": 3, "epochs": 8, "test_fraction": 0}
@@ -94,6 +95,7 @@ def test_a_hedged_model_is_shown_by_epoch_though_its_members_stop_at_different_o
     assert "hedge" in outcomes[0].weights and len({len(each.snapshots) for each in outcomes}) > 1
     for model in found.models_by_epoch().values():
         assert np.isfinite(model.predict(frame[:5])).all()
+    assert f" {float(outcomes[0].weights['hedge']):.0%} of" in describe_fit(found).facts["Hedge"]
 
 
 @pytest.mark.parametrize(("truth", "noise", "taken_back"), [(0, 0.1, 0), (0, 1, 0), (1, 0.1, 1)])

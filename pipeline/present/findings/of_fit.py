@@ -36,12 +36,13 @@ def searched(fit: Fit) -> Result:
 
 
 def blend(fit: Fit) -> Result:
-    if not (parts := fit.trained.blend):
+    if fit.trained.finalists == 1:
         return Result()
+    parts = fit.trained.blend
     shares = listing([f"{share:.0%}" for _, share in parts])
     chosen = f"a blend of {len(parts)} ({shares})" if len(parts) > 1 else "one alone"
     said = (
-        f"{len(fit.handoff.finalists)} of the best trials were trained in full, with "
+        f"{fit.trained.finalists} of the best trials were trained in full, with "
         f"{count(len(fit.trained.members), 'network')} each, and the validation rows chose {chosen}"
     )
     details = [{"share": share, "values": values} for values, share in parts]
@@ -120,6 +121,19 @@ def _has_log_link(fit: Fit) -> bool:
     return fit.task.prepared.dataset.target_scale.log_link
 
 
+def hedge(fit: Fit) -> Result:
+    weights = fit.shipped.trained.outcomes[0].weights
+    if fit.task.kind.is_users_code or "hedge" not in weights:
+        return Result()
+    leeway = float(weights["leeway"]) * fit.shipped.prepared.dataset.target_scale.scale
+    fact = (
+        f"where a prediction is more than {number(leeway, 3)} from a straight-line fit's, "
+        f"{float(weights['hedge']):.0%} of the excess is taken back, since the validation rows "
+        "did not bear it out"
+    )
+    return Result(facts={"Hedge": fact})
+
+
 def equation(fit: Fit) -> Result:
     if (line := fit.coefficients) is None:
         return Result()
@@ -155,6 +169,7 @@ FINDINGS: list[Callable[[Fit], Result]] = [
     blend,
     training,
     link,
+    hedge,
     scores,
     refit,
     bias,

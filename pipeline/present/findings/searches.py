@@ -1,10 +1,9 @@
 """What a search tried, and what won."""
 
-from pipeline.present.plotting import OBJECTIVES
 from pipeline.present.result import Result
 from pipeline.search.tuning import Tuned
 from pipeline.settings import Settings
-from pipeline.text import count, number, show
+from pipeline.text import count, heading, number, show
 
 AT_EDGE = "The best learning rate lies at the edge of your range. A wider one may do better."
 
@@ -30,7 +29,7 @@ def search(tuned: Tuned | None) -> Result:
 
 
 def why_no_search(settings: Settings) -> str:
-    if settings.work.searches or settings.trials or settings.study:
+    if settings.wants_search:
         return "No search was run: you gave every value that it would choose."
     return f"No search was run: --effort {settings.effort} skips it. To run one, give --trials."
 
@@ -41,7 +40,7 @@ def best_trial(tuned: Tuned | None, settings: Settings) -> Result:
         return Result(verdict=why_no_search(settings))
     score = tuned.best.score
     return Result(
-        verdict=f"The best settings found give a {OBJECTIVES[tuned.objective]} of {number(score)}. "
+        verdict=f"The best settings found give a {heading(tuned.objective)} of {number(score)}. "
         "No model is kept yet: `pipeline train` makes one with them.",
         metrics={tuned.objective: score},
     )
