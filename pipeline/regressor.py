@@ -62,12 +62,13 @@ class Regressor(RegressorMixin, BaseEstimator):
         if len(labels) != len(frame):
             raise ValueError(f"X has {len(frame)} samples, and y has {len(labels)}.")
         given = parse(Settings, self.get_params()) | {"target": TARGET, "test_fraction": 0.0}
-        frame = frame.assign(**{TARGET: labels})
+        added = {TARGET: labels}
         if sample_weight is not None:
             if self.get_params()["weight"] is not None:
                 raise ValueError("weight and sample_weight both give the weights. Leave one out.")
-            frame[WEIGHT] = column_or_1d(sample_weight, dtype=float)
+            added[WEIGHT] = column_or_1d(sample_weight, dtype=float)
             given["weight"] = WEIGHT
+        frame = pd.concat([frame, pd.DataFrame(added, frame.index)], axis="columns")
         check(request := Request(given=given))
         settings = request.settings
         if settings.correction == "reference":

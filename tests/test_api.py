@@ -8,6 +8,7 @@ from pathlib import Path
 
 import mlflow
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.base import clone
@@ -70,6 +71,14 @@ def test_the_regressor_learns_from_text_and_gaps_and_writes_nothing():
     assert "lr" in fitted.best_params_
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fitted)).predict(x), fitted.predict(x))
     assert list(Path().iterdir()) == []
+
+
+def test_the_regressor_takes_a_wide_frame_with_repeated_row_labels_without_a_warning():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({f"x{n}": rng.normal(size=300) for n in range(120)}, copy=False)
+    x.index = np.arange(300) % 7
+    fitted = pipeline.Regressor(**QUICK).fit(x, 3 * x["x5"].to_numpy(), np.ones(300))
+    assert fitted.score(x, 3 * x["x5"]) > 0.9
 
 
 def test_the_regressor_imports_no_mlflow():

@@ -172,8 +172,8 @@ def _read_by(model: Model, table: Table, settings: Settings) -> Table:
     """The table as this model reads it, with gaps for the inputs that it has lost."""
     lost = _lost_inputs(model, table)
     stale = find_names(lost, list(table.frame.columns), table.name).values()
-    frame = table.frame.drop(columns=list(stale)).assign(**dict.fromkeys(lost, np.nan))
-    return read_for_model(frame, model.plan, settings)
+    frame = table.frame.drop(columns=list(stale))
+    return read_for_model(frame.reindex(columns=[*frame.columns, *lost]), model.plan, settings)
 
 
 def overrules(contender: Contender, table: Table, settings: Settings, trained_on: bool) -> bool:

@@ -63,7 +63,8 @@ class Model:
     def with_inputs(self, frame: pd.DataFrame) -> pd.DataFrame:
         """With gaps for the correction's column, which only the trusted rows need have had."""
         last = self.plan["columns"][-1]["name"]
-        return frame.assign(**{last: np.nan}) if self.correction.by and last not in frame else frame
+        is_missing = self.correction.by and last not in frame
+        return frame.reindex(columns=[*frame.columns, last]) if is_missing else frame
 
     def predict_encoded(self, matrix: np.ndarray) -> np.ndarray:
         return self.correct(self.predict_uncorrected(matrix), matrix)
