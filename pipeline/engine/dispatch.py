@@ -34,6 +34,7 @@ def train(dataset: Dataset, job: Job, progress: Progress = lambda done: None) ->
     recipe, size = job.recipe, job.folds_per_trial
     trials = [job.members[start : start + size] for start in range(0, len(job.members), size)]
     data = place(dataset, recipe.scaler, job.device)
+    _keep_freed_memory()
     rows = max(len(member.rows) for member in job.members)
     fits = largest_cohort(recipe, rows, job.device)
     is_small = job.device == "cpu" and recipe.floats_per_member(rows) < LARGE_MEMBER
@@ -79,6 +80,15 @@ def _train_cohort(
         for done in loop.epochs():
             progress(done)
     return loop.outcomes
+
+
+def _keep_freed_memory() -> None:
+    """Or each step would fetch its activations' pages from the system anew, for some 5% more time.
+
+    glibc's malloc keeps as much free memory as twice the largest block that it has freed, of up to
+    32 MiB. The block is never written to, so it costs nothing.
+    """
+    torch.empty(30 * 2**20, dtype=torch.uint8)
 
 
 @contextmanager
