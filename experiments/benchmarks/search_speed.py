@@ -1,6 +1,6 @@
 """Times a search of 32 trials beside the usual one: Optuna, a PyTorch loop and nested runs.
 
-python experiments/benchmarks/search_speed.py [--plain] [--seeds 3] [kin8nm] [power_plant] [line]
+python experiments/benchmarks/search_speed.py [--plain] [--seeds 3] [WORKLOAD ...]
 
 Each program starts in an empty folder, and trains the same network on 80% of the same rows.
 """
@@ -19,6 +19,8 @@ BASELINE = DATA.parent / "baselines" / "usual_search.py"
 WORKLOADS = {
     "kin8nm": ["--hidden=64,64", "--epochs=50", "--batch-size=128", "--trials=32"],
     "power_plant": ["--hidden=48,48,48", "--epochs=30", "--batch-size=256", "--trials=32"],
+    "wine_red": ["--hidden=32,32", "--epochs=100", "--batch-size=64", "--trials=32"],
+    "protein": ["--hidden=96,96", "--epochs=15", "--batch-size=512", "--trials=32"],
     "line": ["--hidden=10", "--epochs=1000", "--batch-size=300", "--trials=32"],
 }
 LIKE_THE_BASELINE = ["--model=mlp", "--test-fraction=0", "--folds=1", "--name=ours", "--json"]
