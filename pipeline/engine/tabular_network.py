@@ -16,8 +16,7 @@ from pipeline.engine.scalers import soft_clip
 from pipeline.engine.skew import with_logarithms
 from pipeline.engine.trend import fit_trend, follow_line, follow_trend
 
-WAVES, MIXED = 8, 4  # cosines of each number, and the values that they are mixed down to
-MOST_EMBEDDED = 48  # numbers
+MIXED = 4  # values that a number's cosines are mixed down to
 FULL_RATE_WIDTH = 48  # of the first layer's input
 # Past this, a trend's many slopes carry noise that the layers cannot undo: they learn alone.
 MOST_INPUTS_ON_TREND = 128
@@ -37,6 +36,8 @@ class Tabular(Network):
     logarithms: Weights = field(default_factory=dict)  # as `fit_logarithms` gives them
     log_link: bool = False
     learns_gains: bool = True
+    waves: int = 8  # cosines of each number
+    most_embedded: int = 48  # numbers that get them
     stacks = True
 
     @property
@@ -46,12 +47,12 @@ class Tabular(Network):
     @property
     def embedded(self) -> int:
         """How many of the numbers also enter through learned cosines."""
-        return min(len(self.numeric), MOST_EMBEDDED)
+        return min(len(self.numeric), self.most_embedded)
 
     @property
     def floats_per_row(self) -> int:
         inputs = self.inputs + self.levels.width
-        return 3 * inputs + (3 * WAVES + MIXED) * self.embedded + 2 * sum(self.hidden)
+        return 3 * inputs + (3 * self.waves + MIXED) * self.embedded + 2 * sum(self.hidden)
 
     @property
     def _output_layer(self) -> tuple[str, str]:
@@ -62,9 +63,9 @@ class Tabular(Network):
         numbers = self.embedded
         width = self.inputs + self.levels.width + MIXED * numbers
         weights = {
-            "frequency": torch.randn(numbers, WAVES, 1, generator=generator, dtype=DTYPE),
-            "phase": uniform((numbers, WAVES, 1), math.pi, generator),
-            "mix": uniform((numbers, MIXED, WAVES), WAVES**-0.5, generator),
+            "frequency": torch.randn(numbers, self.waves, 1, generator=generator, dtype=DTYPE),
+            "phase": uniform((numbers, self.waves, 1), math.pi, generator),
+            "mix": uniform((numbers, MIXED, self.waves), self.waves**-0.5, generator),
             "gain": torch.ones(width, 1, dtype=DTYPE),
             **initial_layers([width, *self.hidden, 1], self.bias, generator),
             **self.levels.initial(generator),
@@ -105,11 +106,11 @@ class Tabular(Network):
     def _picker(self, x: Tensor, y: Tensor, shown: Tensor) -> Tensor:
         """(number, feature): which inputs enter through the cosines."""
         picked = torch.tensor(self.numeric, dtype=torch.int64)
-        if len(picked) > MOST_EMBEDDED:
+        if len(picked) > self.most_embedded:
             # Those whose value, or distance from the middle, tells most about the target.
             forms = torch.stack([x[:, picked], x[:, picked].abs()])
             told = ((y - y.mean()) @ forms / (forms.std(1, correction=0) + 1e-30)).square().sum(0)
-            picked = picked[(told * shown[picked]).topk(MOST_EMBEDDED).indices]
+            picked = picked[(told * shown[picked]).topk(self.most_embedded).indices]
         return (picked[:, None] == torch.arange(self.inputs)) & shown
 
     def damped(self, weights: Weights, share: float) -> Weights:

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from pipeline import keywords
+from pipeline.efforts import Effort
 from pipeline.fitting.kind import Kind
 from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.ranges import Range, Values
@@ -28,7 +29,7 @@ def resolve(kind: Kind, settings: Settings, prepared: Prepared, values: Values) 
         given=settings,
         folds=_member_count(settings, prepared),
         scaler=chosen.scaler or kind.scaler,
-        hidden=kind.hidden and (chosen.hidden or _narrowed(kind.hidden, settings.work.width)),
+        hidden=kind.hidden and (chosen.hidden or _reduced(kind.hidden, settings.work)),
         frequency_scale=chosen.frequency_scale or safe.get("frequency_scale"),
         model_arg=chosen.model_arg,
         optimizer=optimizer,
@@ -69,7 +70,7 @@ def _with_values(kind: Kind, settings: Settings, values: Values) -> Settings:
     model_arg = keywords.spell(keywords.read(settings.model_arg) | keywords.searched(values))
     values = {name: value for name, value in values.items() if keywords.PREFIX not in name}
     if (width := values.pop("width", None)) and kind.hidden:
-        values["hidden"] = (width,) * len(settings.hidden or kind.hidden)
+        values["hidden"] = (width,) * len(settings.hidden or _reduced(kind.hidden, settings.work))
     return replace(settings, **values, model_arg=model_arg)
 
 
@@ -80,8 +81,8 @@ def _member_count(settings: Settings, prepared: Prepared) -> int:
     return len(prepared.split.folds)
 
 
-def _narrowed(hidden: tuple[int, ...], share: float) -> tuple[int, ...]:
-    return tuple(math.ceil(share * width) for width in hidden)
+def _reduced(hidden: tuple[int, ...], work: Effort) -> tuple[int, ...]:
+    return tuple(math.ceil(work.size * width) for width in hidden[: work.most_layers])
 
 
 def _batch_size(kind: Kind, settings: Settings, prepared: Prepared) -> int:

@@ -79,14 +79,19 @@ class TrendAndLayers(Kind):
         return share * min(super().trial_epochs(prepared, epochs, rows), most)
 
     def network(self, resolved: Resolved, prepared: Prepared) -> Tabular:
-        numeric = tuple(number for number, each in enumerate(prepared.features) if each.numeric)
-        hidden, clips = resolved.hidden or (), resolved.scaler == RECIPE_SCALER
-        logarithms = _logarithms(prepared) if clips else {}
-        inputs, bias = len(prepared.features), resolved.given.bias
-        log_link = prepared.dataset.target_scale.log_link
-        learns_gains = len(prepared.split.rows) < FIXED_GAINS
+        clips, size = resolved.scaler == RECIPE_SCALER, resolved.given.work.size
         return Tabular(
-            inputs, numeric, hidden, bias, clips, prepared.coded, logarithms, log_link, learns_gains
+            inputs=len(prepared.features),
+            numeric=tuple(number for number, each in enumerate(prepared.features) if each.numeric),
+            hidden=resolved.hidden or (),
+            bias=resolved.given.bias,
+            clips=clips,
+            coded=prepared.coded,
+            logarithms=_logarithms(prepared) if clips else {},
+            log_link=prepared.dataset.target_scale.log_link,
+            learns_gains=len(prepared.split.rows) < FIXED_GAINS,
+            waves=round(size * Tabular.waves),
+            most_embedded=round(size * Tabular.most_embedded),
         )
 
     def prefit(self, recipe: Recipe, prepared: Prepared, fold: Fold) -> Prefitted:

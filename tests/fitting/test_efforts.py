@@ -39,7 +39,8 @@ def blended(made, finalists):
 
 def test_quick_trains_three_narrow_members_and_searches_only_when_asked():
     found = workflow.fit(task(wavy(1500), effort="quick", epochs=2))
-    assert found.tuned is None and found.trained.resolved.hidden == (32, 32, 32)
+    assert found.tuned is None and found.trained.resolved.hidden == (32, 32)
+    assert found.trained.outcomes[0].weights["frequency"].shape == (2, 4, 1)
     assert len(found.trained.members) == 3
     assert len(found.trained.held_out) == pytest.approx(0.6 * 1200, rel=0.05)
     assert set(search_space(task(wavy(100), effort="quick", trials=4))) == {"lr", "frequency_scale"}
