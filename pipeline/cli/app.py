@@ -92,7 +92,7 @@ def command(
 @command(
     settings(Settings, *FITTING, declared.SEARCH, declared.REPEATS, declared.MACHINE, *REGISTERING),
     drawing=background.figures,
-    background=background.exporter,
+    exporting=background.exporter,
 )
 @optional_data
 @config
@@ -167,7 +167,7 @@ def tune(
 @command(
     settings(Settings, *FITTING, declared.REPEATS, declared.MACHINE, *REGISTERING),
     drawing=background.figures,
-    background=background.exporter,
+    exporting=background.exporter,
 )
 @optional_data
 @config
@@ -189,7 +189,7 @@ def train(
 @command(
     settings(Settings, declared.READING, "form", "by", "metric", declared.RECORD),
     drawing=background.figures,
-    background=background.exporter,
+    exporting=background.exporter,
 )
 @model
 @data
@@ -255,7 +255,7 @@ def register(
     return register(model, data, alias, chosen, context)
 
 
-@command(settings(Settings, declared.READING, "experiment"), background=background.store)
+@command(settings(Settings, declared.READING, "experiment"), storing=background.store)
 @model
 @data
 @click.option(

@@ -28,7 +28,7 @@ def main(arguments: list[str] | None = None) -> None:
     except BaseException as error:
         if not isinstance(stopped := stop_behind(error), Stopped):
             raise
-        message = "stopped. Run the same command again to go on: finished trials are kept."
+        message = "stopped. Run the same command again to go on: any finished trials are kept."
         status = _fail(message, 128 + stopped.args[0])
     gc.freeze()
     sys.exit(status)

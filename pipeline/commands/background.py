@@ -57,7 +57,10 @@ def store() -> None:
 
 @contextmanager
 def side_process(warm_up: WarmUp) -> Iterator[Executor]:
-    """Call it before any work starts: where it can, it forks, to share the import of torch."""
+    """Where it can, it forks, to share the import of torch.
+
+    So call it before any thread works, and might hold a lock. An earlier pool's threads only wait.
+    """
     if warm_up is exporter:
         import torch  # noqa: F401
 

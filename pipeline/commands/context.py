@@ -13,8 +13,9 @@ from pipeline.present.result import Result
 @dataclass(frozen=True)
 class Context:
     progress: Callable[[str, float], None] = lambda step, share_done: None
-    background: Executor = field(default_factory=InThisProcess)  # exports, or calls the store
+    exporting: Executor = field(default_factory=InThisProcess)
     drawing: Executor = field(default_factory=InThisProcess)
+    storing: Executor = field(default_factory=InThisProcess)  # for calls to MLflow
     started: float = field(default_factory=time.perf_counter)
     seconds: dict[str, float] = field(default_factory=dict)  # by step
 

@@ -71,7 +71,7 @@ def predict(
         return rows, sum(sums) / rows if rows else math.nan
 
     with TemporaryDirectory() as downloads:
-        finder = context.background if is_stored(uri) else InThisProcess()
+        finder = context.storing if is_stored(uri) else InThisProcess()
         located = finder.submit(locate_model, uri, Path(downloads))
         rows, mean = _with_head_start(write, uri, data, located) or write(located.result().folder)
     location, where = located.result(), f" to {output}" if output else ""
@@ -83,7 +83,7 @@ def predict(
         rows={"read": rows, "used": rows},
     )
     # The run comes after the work, so that a bad file leaves none.
-    return context.background.submit(_record, result, location, settings.experiment).result()
+    return context.storing.submit(_record, result, location, settings.experiment).result()
 
 
 def _with_head_start(
@@ -92,7 +92,10 @@ def _with_head_start(
     data: Path | str,
     located: Future[Location],
 ) -> tuple[int, float] | None:
-    """None if there is no guess, or it was wrong. Only a file can then be read again."""
+    """None if there is no guess, or it was wrong.
+
+    A pipe gets no head start, since after a wrong guess the rows must be read again.
+    """
     is_file = str(data) != STANDARD_INPUT and os.path.isfile(data)  # noqa: PTH113  (never raises)
     if located.done() or not is_file or (guess := guess_folder(uri)) is None:
         return None

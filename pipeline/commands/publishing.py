@@ -29,7 +29,7 @@ SERVED_BY_TORCH = "ONNX cannot express this network, so the model is served by t
 
 def export(model: Model, recording: Recording) -> Future[str]:
     """Start on the network's files, in the background if the model can be sent there."""
-    executor = recording.context.background if can_travel(model) else InThisProcess()
+    executor = recording.context.exporting if can_travel(model) else InThisProcess()
     with recording.context.timing("log"):
         return executor.submit(export_model, model, recording.scratch / EXPORTED)
 

@@ -36,5 +36,5 @@ def own_loss(settings: Settings, folder: Path, prepared: Prepared) -> CustomLoss
         )
     if loss.reduces and not torch.stack([each.mean(), each.sum()]).isclose(whole.double()).any():
         raise PipelineError(f"{settings.loss} is not a mean or a sum over the rows. {RULE}")
-    size = float(loss.value(guess, target).mean())
+    size = loss.value(guess, target).mean().item()
     return replace(loss, unit=size) if settings.scale_target and size > 0 else loss

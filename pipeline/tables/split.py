@@ -73,7 +73,7 @@ def split_table(table: Table, settings: Settings) -> Split:
     if settings.group and (units[rows] == units[rows[0]]).all():
         raise PipelineError(
             f'"{settings.group}" leaves only one group to learn from, and validation needs a '
-            "second. Add groups, lower --test-fraction, or leave out --group."
+            "second. Add groups, lower --test-fraction, try another --seed, or leave out --group."
         )
     place = _places(scramble(units[rows], settings.seed + 2**32))
     search = _fold(rows, _first(place, settings.validation_fraction))

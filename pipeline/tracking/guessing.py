@@ -31,7 +31,10 @@ def guess_folder(uri: str) -> Path | None:
     query = OF_VERSION if parts["scheme"] == "models" and parts["which"] else OF_LOGGED_MODEL
     # As "immutable", the file is neither locked nor written beside.
     address = Path(store.removeprefix("sqlite:///")).absolute().as_uri() + "?mode=ro&immutable=1"
-    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as connection:
+    with (
+        suppress(sqlite3.Error, ValueError),
+        closing(sqlite3.connect(address, uri=True)) as connection,
+    ):
         found = connection.execute(query, parts.groupdict()).fetchone()
         return local_path(found[0]) if found and found[0] else None
     return None

@@ -35,7 +35,7 @@ def train(cli, table):
 
 def predicted(uri, rows):
     stream, file = io.BytesIO(), Path(save(rows, "new.csv"))
-    predict(uri, file, None, None, False, False, stream, Settings(), Context(background=Late()))
+    predict(uri, file, None, None, False, False, stream, Settings(), Context(storing=Late()))
     return pd.read_csv(io.BytesIO(stream.getvalue()))["prediction"].tolist()
 
 
@@ -46,7 +46,8 @@ def test_each_way_to_name_a_model_is_guessed_as_mlflow_finds_it(cli, client):
     found = [locate_model(uri, Path()).folder for uri in uris]
     assert [guess_folder(uri) for uri in uris] == found
     assert len(set(found)) == 2
-    assert [guess_folder(uri) for uri in ("models:/m/3", "models:/m@", "runs:/", "m")] == [None] * 4
+    unknown = ["models:/m/3", "models:/m@", "models:/m\udce9/1", "runs:/", "m"]
+    assert set(map(guess_folder, unknown)) == {None}
 
 
 def test_no_store_and_a_damaged_one_give_no_guess():

@@ -122,14 +122,17 @@ def _has_log_link(fit: Fit) -> bool:
 
 
 def hedge(fit: Fit) -> Result:
-    weights = fit.shipped.trained.outcomes[0].weights
+    """Each part of a blend has its own. This is the largest part's."""
+    trained = fit.shipped.trained
+    weights = trained.outcomes[0].weights
     if fit.task.kind.is_users_code or "hedge" not in weights:
         return Result()
     leeway = float(weights["leeway"]) * fit.shipped.prepared.dataset.target_scale.scale
+    part = "in the blend's largest part, " if len(trained.blend) > 1 else ""
     fact = (
-        f"where a prediction is more than {number(leeway, 3)} from a straight-line fit's, "
-        f"{float(weights['hedge']):.0%} of the excess is taken back, since the validation rows "
-        "did not bear it out"
+        f"{part}a prediction more than {number(leeway, 3)} from a straight-line fit is pulled "
+        f"toward that line, by {float(weights['hedge']):.0%} of the distance beyond. The "
+        "validation rows did not clearly support going so far"
     )
     return Result(facts={"Hedge": fact})
 
