@@ -21,7 +21,8 @@ APART = 10.0  # added to the distance between rows whose text or gaps differ, or
 
 def jitter_key(frame: pd.DataFrame, names: list[str], settings: np.ndarray) -> np.ndarray | None:
     """(row,), equal for such copies; None if there are none. `settings` are the inputs' hashes."""
-    numbers = [name for name in names if is_quantity(frame[name]) and frame[name].nunique() > 1]
+    quantities = {name: frame[name] for name in names if is_quantity(frame[name])}
+    numbers = [name for name, each in quantities.items() if each.min() < each.max()]
     if len(numbers) < FEWEST_COLUMNS or len(frame) > LARGE_TABLE:
         return None
     points = np.array([quantity(frame[name]) for name in numbers]).T  # (row, column)
