@@ -50,8 +50,9 @@ def claim_study(task: Task, caller: str) -> AbstractContextManager[Study | None]
     chosen.pop("split_on", None)  # the split's digest says whether that has moved any row
     if settings.folds == EFFORTS[settings.effort].folds:
         del chosen["folds"]
+    fitting = names_in(COLUMNS, MODEL, TRAINING)
     subject = plain(
-        {name: chosen[name] for name in chosen if name in names_in(COLUMNS, MODEL, TRAINING)}
+        {name: chosen[name] for name in chosen if name in fitting}
         | {f"search.{name}": span for name, span in task.ranges.items()}
         | {"target": target, "data": task.prepared.split.digest}
         | ({"code": code} if (code := code_digest(settings)) else {})

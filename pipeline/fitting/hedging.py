@@ -20,10 +20,9 @@ from pipeline.engine.skew import with_logarithms
 from pipeline.engine.tabular_network import Tabular
 from pipeline.engine.trend import fit_line, follow_line
 from pipeline.fitting.ensembling import judged_rows
-from pipeline.fitting.kind import Finished
+from pipeline.fitting.kind import Finished, once_a_fold
 from pipeline.fitting.prefitting import regression_sample
 from pipeline.fitting.prepared import Prepared
-from pipeline.tables.identity import digest
 from pipeline.tables.split import Fold
 
 FAR_ROWS, MOST_FAR_SHARE = 50, 0.1  # of the validation rows: those farthest from the line
@@ -47,9 +46,8 @@ def hedged(prepared: Prepared, recipe: Recipe, folds: list[Fold], trained: Finis
         return {name: each.to(data.matrix) for name, each in line.items()}
 
     def line_through(rows: np.ndarray) -> Weights:
-        """The same for every finalist."""
-        key = "line", network.bias, scale, digest(rows)
-        return prepared.once(recipe.scaler, key, partial(fit_through, rows))
+        compute = partial(fit_through, rows)
+        return once_a_fold(prepared, recipe, rows, f"line, bias={network.bias}", compute)
 
     lines, judged = [line_through(fold.rows) for fold in folds], judged_rows(network, folds)
     pieces = []

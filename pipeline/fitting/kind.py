@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, TypeVar
+
+import numpy as np
 
 from pipeline.engine.job import Outcome, Recipe
 from pipeline.engine.levels import Decoded
@@ -18,6 +20,8 @@ from pipeline.serving.correction import Correction
 from pipeline.settings import Resolved
 from pipeline.tables.identity import digest
 from pipeline.tables.split import Fold
+
+T = TypeVar("T")
 
 
 class Length(NamedTuple):
@@ -46,10 +50,10 @@ class Coefficients:
 
 
 def once_a_fold(
-    prepared: Prepared, recipe: Recipe, fold: Fold, network: str, compute: Callable[[], Prefitted]
-) -> Prefitted:
-    """For every cohort that trains on it. `network` names what of the network matters."""
-    key = network, prepared.dataset.target_scale, repr(recipe.loss), digest(fold.rows)
+    prepared: Prepared, recipe: Recipe, rows: np.ndarray, network: str, compute: Callable[[], T]
+) -> T:
+    """For every cohort that trains on these rows. `network` names what of the network matters."""
+    key = network, prepared.dataset.target_scale, repr(recipe.loss), digest(rows)
     return prepared.once(recipe.scaler, key, compute)
 
 
@@ -118,7 +122,7 @@ class Kind(ABC):
             return Prefitted({})
         data = place(prepared.dataset, recipe.scaler, "cpu")
         compute = partial(prefit_decoded, recipe.network, data, fold.rows, recipe.loss)
-        return once_a_fold(prepared, recipe, fold, "decoded", compute)
+        return once_a_fold(prepared, recipe, fold.rows, "decoded", compute)
 
     def member_folds(self, prepared: Prepared, folds: list[Fold]) -> list[Fold]:
         """The rows of the final model's members."""

@@ -99,7 +99,7 @@ class TrendAndLayers(Kind):
         assert isinstance(recipe.network, Tabular)
         inputs = repr(replace(recipe.network, hidden=(), logarithms={}))
         compute = partial(_prefit, recipe, prepared, fold.rows)
-        return once_a_fold(prepared, recipe, fold, inputs, compute)
+        return once_a_fold(prepared, recipe, fold.rows, inputs, compute)
 
     def member_folds(self, prepared: Prepared, folds: list[Fold]) -> list[Fold]:
         return ensembling.without_paired(folds, ensembling.paired_rows(folds, prepared.split.units))

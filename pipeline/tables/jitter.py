@@ -21,9 +21,11 @@ APART = 10.0  # added to the distance between rows whose text or gaps differ, or
 
 def jitter_key(frame: pd.DataFrame, names: list[str], settings: np.ndarray) -> np.ndarray | None:
     """(row,), equal for such copies; None if there are none. `settings` are the inputs' hashes."""
+    if len(frame) > LARGE_TABLE:
+        return None
     quantities = {name: frame[name] for name in names if is_quantity(frame[name])}
     numbers = [name for name, each in quantities.items() if each.min() < each.max()]
-    if len(numbers) < FEWEST_COLUMNS or len(frame) > LARGE_TABLE:
+    if len(numbers) < FEWEST_COLUMNS:
         return None
     points = np.array([quantity(frame[name]) for name in numbers]).T  # (row, column)
     points = (points - np.nanmean(points, 0)) / np.nanstd(points, 0) / np.sqrt(len(numbers))

@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from pipeline.tracking.folders import local_path
+from pipeline.tracking.store import DEFAULT_URI
 
 OF_VERSION = """
     SELECT storage_location FROM model_versions LEFT JOIN registered_model_aliases
@@ -24,7 +25,7 @@ OF_LOGGED_MODEL = """
 
 
 def guess_folder(uri: str) -> Path | None:
-    store = os.environ.get("MLFLOW_TRACKING_URI", "sqlite:///mlflow.db")
+    store = os.environ.get("MLFLOW_TRACKING_URI", DEFAULT_URI)
     parts = re.fullmatch(r"(?P<scheme>models|runs):/(?P<name>[^/@]+)(?P<which>.*)", uri)
     if not (parts and store.startswith("sqlite:///")):
         return None

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+DEFAULT_URI = "sqlite:///mlflow.db"
 FIRST_ANSWER_SECONDS = 4
 DATABASES = ("postgresql", "mysql", "mssql")
 
@@ -130,7 +131,7 @@ def _given_uris() -> tuple[str, str | None]:
         import mlflow
 
     tracking, registry = mlflow.get_tracking_uri(), mlflow.get_registry_uri()
-    given = tracking if mlflow.is_tracking_uri_set() else "sqlite:///mlflow.db"
+    given = tracking if mlflow.is_tracking_uri_set() else DEFAULT_URI
     apart = registry if registry != tracking else None
     return _absolute(given, "MLFLOW_TRACKING_URI"), apart and _absolute(
         apart, "MLFLOW_REGISTRY_URI"

@@ -127,6 +127,13 @@ def test_a_blend_is_the_weighted_mean_of_its_finalists_and_beats_each():
     assert can_travel(blend.model)  # to the side process, which exports it
     held_out = np.stack([part.held_out_prediction for part in parts])
     actual = prepared.target[blend.held_out]
+
+    def squared_error(rows, prediction):
+        return np.sum((prediction - prepared.target[rows]) ** 2)
+
+    units = prepared.split.units[blend.held_out]
+    expected = cross_fitted(held_out, blend.held_out, units, squared_error)
+    np.testing.assert_allclose(blend.held_out_prediction, expected, atol=1e-9)
     assert np.std(blend.held_out_prediction - actual) > np.std(shares @ held_out - actual)
     assert np.var(blend.held_out_prediction - actual) < np.var(held_out - actual, 1).min()
 
