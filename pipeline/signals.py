@@ -10,7 +10,8 @@ from typing import Any
 STOPPING = (signal.SIGINT, signal.SIGTERM)
 LONGEST_DELAY = 3  # seconds, for a server that does not answer
 
-Handlers = dict[int, Callable[[int, FrameType | None], Any]]
+Handler = Callable[[int, FrameType | None], Any]
+Handlers = dict[int, Handler]
 
 
 class Stopped(BaseException):
@@ -25,24 +26,62 @@ def stop_behind(error: BaseException | None) -> BaseException | None:
 
 
 @contextmanager
+def heeding_stops() -> Iterator[None]:
+    """What a signal's handler raises ends the block, even if code in the block catches it.
+
+    Libraries turn it into errors of their own, which would be reported, retried or worked around.
+    """
+    handlers = _handlers()
+    stops: list[BaseException] = []
+
+    def remember(number: int, frame: FrameType | None) -> None:
+        try:
+            handlers[number](number, frame)
+        except BaseException as stop:
+            stops.append(stop)
+            raise
+
+    try:
+        with _replaced(handlers, by=remember):
+            yield
+    finally:
+        if stops:
+            raise stops[-1]
+
+
+@contextmanager
 def uninterrupted() -> Iterator[None]:
     """A signal's handler runs when the outermost such block ends, or at the second signal.
 
     An exception in the middle of a statement leaves SQLite locked against its own process.
     """
-    handlers: Handlers = {}
-    if threading.current_thread() is threading.main_thread():
-        found = {number: signal.getsignal(number) for number in STOPPING}
-        handlers = {n: h for n, h in found.items() if callable(h) and not isinstance(h, _Holder)}
-    holder = _Holder(handlers)
+    with heeding_stops():
+        handlers = _handlers()
+        holder = _Holder(handlers)
+        try:
+            with _replaced(handlers, by=holder):
+                yield
+        finally:
+            holder.let_go()
+
+
+def _handlers() -> Handlers:
+    """Those that are written in Python, and are not holding signals back already."""
+    if threading.current_thread() is not threading.main_thread():
+        return {}
+    found = {number: signal.getsignal(number) for number in STOPPING}
+    return {n: h for n, h in found.items() if callable(h) and not isinstance(h, _Holder)}
+
+
+@contextmanager
+def _replaced(handlers: Handlers, by: Handler) -> Iterator[None]:
     try:
         for number in handlers:
-            signal.signal(number, holder)
+            signal.signal(number, by)
         yield
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-        holder.let_go()
 
 
 class _Holder:

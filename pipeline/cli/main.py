@@ -15,7 +15,7 @@ from pipeline.commands.background import SIDE_PROCESS_DIED
 from pipeline.errors import PipelineError
 from pipeline.present.terminal import spell_in_any_encoding
 from pipeline.redaction import redact
-from pipeline.signals import STOPPING, Stopped, stop_behind
+from pipeline.signals import STOPPING, Stopped, heeding_stops
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -25,9 +25,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with _stoppable():
             status = invoke(arguments)
-    except BaseException as error:
-        if not isinstance(stopped := stop_behind(error), Stopped):
-            raise
+    except Stopped as stopped:
         message = "stopped. Run the same command again to go on: any finished trials are kept."
         status = _fail(message, 128 + stopped.args[0])
     gc.freeze()
@@ -37,7 +35,8 @@ def main(arguments: list[str] | None = None) -> None:
 def invoke(arguments: list[str] | None) -> int:
     """Run a command, and give its exit status."""
     try:
-        return cli.main(arguments, "pipeline", standalone_mode=False) or 0
+        with heeding_stops():
+            return cli.main(arguments, "pipeline", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code

@@ -14,6 +14,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from pipeline.signals import uninterrupted
+
 WarmUp = Callable[[], None]
 SIDE_PROCESS_DIED = "one of the command's processes was killed, most likely because memory ran out."
 
@@ -67,8 +69,9 @@ def side_process(warm_up: WarmUp) -> Iterator[Executor]:
     others = set(multiprocessing.active_children())
     method = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     pool = _SideProcess(1, method, _start, (warm_up,))
-    pool.submit(int)  # starts it
     try:
+        with uninterrupted():  # or Ctrl-C could reach it before it has handlers of its own
+            pool.submit(int)  # starts it
         yield pool
     finally:
         for process in set(multiprocessing.active_children()) - others:

@@ -29,6 +29,11 @@ T = TypeVar("T")
 DEFAULT_URI = "sqlite:///mlflow.db"
 FIRST_ANSWER_SECONDS = 4
 DATABASES = ("postgresql", "mysql", "mssql")
+CLIENT_SETTINGS = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # its blind retries can create a run twice
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ class Store:
 
     def call_once(self, action: Callable[..., T], *arguments: Any, **options: Any) -> T:
         uri = self.client.tracking_uri
-        with uninterrupted(), _guarded(uri, shown=self.uri if self.read_only else uri):
+        with _guarded(uri, shown=self.uri if self.read_only else uri):
             return action(*arguments, **options)
 
     def create(self, make: Callable[[], T], find: Callable[[], T | None]) -> T:
@@ -183,19 +188,15 @@ def _check_mlflow_server(uri: str) -> None:
 
 @contextmanager
 def _guarded(uri: str, shown: str | None = None, **environment: str) -> Iterator[None]:
-    try:
-        with quietly(
-            MLFLOW_TRACKING_URI=uri,  # the registry looks up logged models with a client of its own
-            MLFLOW_HTTP_REQUEST_MAX_RETRIES="0",  # its blind retries can create a run twice
-            MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false",
-            MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT="true",
-            **environment,
-        ):
-            yield
-    except PipelineError:
-        raise
-    except Exception as error:
-        raise explain(error, shown or uri) from None  # the cause may spell out a password
+    """The URI goes into the environment, since the registry makes a client of its own."""
+    with uninterrupted():
+        try:
+            with quietly(MLFLOW_TRACKING_URI=uri, **CLIENT_SETTINGS, **environment):
+                yield
+        except PipelineError:
+            raise
+        except Exception as error:
+            raise explain(error, shown or uri) from None  # the cause may spell out a password
 
 
 def _patience() -> float:

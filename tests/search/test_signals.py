@@ -2,10 +2,14 @@
 
 import signal
 import threading
+from contextlib import suppress
 
 import pytest
+from mlflow.store.db import utils as tables_of_mlflow
 
-from pipeline.signals import uninterrupted
+from pipeline.cli.main import invoke
+from pipeline.signals import heeding_stops, uninterrupted
+from pipeline.tracking.store import open_store
 
 
 @pytest.fixture(autouse=True)
@@ -40,3 +44,30 @@ def test_it_does_not_wait_for_ever(monkeypatch):
         signal.raise_signal(signal.SIGINT)
         reached.append(threading.Event().wait(30))
     assert reached == []
+
+
+def stop_in_disguise(*arguments, **options):
+    """As a library does that catches everything, and then fails for want of the result."""
+    with suppress(BaseException):
+        signal.raise_signal(signal.SIGINT)
+        threading.Event().wait(30)
+    raise OSError("something else")
+
+
+def test_one_that_a_library_swallows_still_ends_the_block():
+    with pytest.raises(KeyboardInterrupt), heeding_stops(), suppress(OSError):
+        stop_in_disguise()
+
+
+def test_it_is_no_failure_of_a_store_that_was_being_made(monkeypatch):
+    monkeypatch.setattr("pipeline.signals.LONGEST_DELAY", 0.01)
+    monkeypatch.setattr(tables_of_mlflow, "_initialize_tables", stop_in_disguise)
+    with pytest.raises(KeyboardInterrupt):
+        open_store()
+
+
+def test_a_command_does_not_report_the_error_that_follows(monkeypatch, capsys):
+    monkeypatch.setattr("pipeline.cli.main.cli.main", stop_in_disguise)
+    with pytest.raises(KeyboardInterrupt):
+        invoke(["run"])
+    assert capsys.readouterr().err == ""
