@@ -4,11 +4,11 @@ Importing MLflow takes longer than predicting most files, so all that touches th
 the background. Meanwhile, the work starts on a guess of which model is meant.
 """
 
-import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
@@ -24,7 +24,7 @@ from pipeline.present.result import Result
 from pipeline.serving.model import Model
 from pipeline.serving.runtimes import StoredNetwork
 from pipeline.settings import Settings
-from pipeline.tables.prediction_files import write_predictions
+from pipeline.tables.prediction_files import Written, write_predictions
 from pipeline.tables.reading.batches import threads
 from pipeline.tables.reading.sources import STANDARD_INPUT
 from pipeline.text import count
@@ -33,6 +33,10 @@ from pipeline.tracking.guessing import guess_folder
 from pipeline.tracking.location import Location, is_stored, locate_model
 from pipeline.tracking.package import load_model
 from pipeline.tracking.store import open_store
+
+
+class _WrongGuessError(Exception):
+    """The store names another model than the one that the work started on."""
 
 
 def predict(
@@ -46,29 +50,14 @@ def predict(
     settings: Settings,
     context: Context,
 ) -> Result:
-    def write(folder: Path) -> tuple[int, float]:
-        """Gives the number of rows and their mean prediction. A wrong model writes nothing."""
+    def write(folder: Path) -> Written:
         with context.timing("read"):
             model = load_model(folder, uri)
-        sums: list[float] = []
-
-        def confirm() -> None:
-            if located.result().folder != folder:
-                raise PipelineError(f"{uri} is not the model in {folder}.")
-
+        check = partial(_confirm, folder, located)
         with context.timing("predict"), _predictor(model, coverage, explain) as (columns, at_once):
-
-            def predict_batch(frame: pd.DataFrame) -> pd.DataFrame:
-                if located.done():
-                    confirm()
-                predicted = columns(frame)
-                sums.append(predicted["prediction"].sum())
-                return predicted
-
-            rows = write_predictions(
-                data, output, model.plan, settings, predict_batch, carry, stream, at_once, confirm
+            return write_predictions(
+                data, output, model.plan, settings, columns, carry, stream, at_once, check
             )
-        return rows, sum(sums) / rows if rows else math.nan
 
     with TemporaryDirectory() as downloads:
         finder = context.storing if is_stored(uri) else InThisProcess()
@@ -87,11 +76,8 @@ def predict(
 
 
 def _with_head_start(
-    write: Callable[[Path], tuple[int, float]],
-    uri: str,
-    data: Path | str,
-    located: Future[Location],
-) -> tuple[int, float] | None:
+    write: Callable[[Path], Written], uri: str, data: Path | str, located: Future[Location]
+) -> Written | None:
     """None if there is no guess, or it was wrong.
 
     A pipe gets no head start, since after a wrong guess the rows must be read again.
@@ -99,12 +85,18 @@ def _with_head_start(
     is_file = str(data) != STANDARD_INPUT and os.path.isfile(data)  # noqa: PTH113  (never raises)
     if located.done() or not is_file or (guess := guess_folder(uri)) is None:
         return None
-    try:
-        return write(guess)
-    except PipelineError:
-        if located.result().folder == guess:
+    with suppress(_WrongGuessError):
+        try:
+            return write(guess)
+        except PipelineError:
+            _confirm(guess, located, wait=True)  # a wrong model's errors are not the user's
             raise
     return None
+
+
+def _confirm(folder: Path, located: Future[Location], wait: bool) -> None:
+    if (wait or located.done()) and located.result().folder != folder:
+        raise _WrongGuessError
 
 
 @contextmanager

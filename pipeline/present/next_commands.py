@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pipeline.present.result import Result
 from pipeline.settings import READING, Settings, option, rules
+from pipeline.tracking.model_uris import version_in
 from pipeline.tracking.store import Store
 
 
@@ -51,8 +52,8 @@ def predict_with(uri: str, data: object, settings: Settings) -> Result:
 def correct_with(uri: str, data: object, settings: Settings) -> Result:
     if not isinstance(data, Path):
         return Result()
-    registered = re.match(r"models:/([^/@]+)[/@].", uri)
-    name = [f"--name={registered[1]}"] if registered else []
+    version = version_in(uri)
+    name = [f"--name={version[0]}"] if version else []
     model = Path(uri) if uri.startswith("-") else uri
     return _suggest("pipeline", "correct", model, data, *_reading(settings), *name)
 

@@ -1,11 +1,12 @@
 """Streams a table through a model, a batch at a time."""
 
+import math
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -24,6 +25,11 @@ from pipeline.tables.writing import write_file, write_stream
 ROWS_SAMPLED = 200  # of each column that is no input
 
 
+class Written(NamedTuple):
+    rows: int
+    mean_prediction: float
+
+
 def write_predictions(
     source: Input,
     output: Path | None,
@@ -33,18 +39,19 @@ def write_predictions(
     carry: bool,
     stream: BinaryIO,
     threads: int = 1,
-    confirm: Callable[[], None] = lambda: None,
-) -> int:
-    """Write one row for each of the source's, to `output` or else to `stream`, and count them.
+    check: Callable[[bool], None] = lambda is_done: None,
+) -> Written:
+    """Write one row for each of the source's, to `output` or else to `stream`.
 
-    Nothing reaches either until all are predicted and `confirm` has returned.
+    Nothing reaches either until all are predicted. `check` may raise: it is called after each
+    batch, and once more when all are done.
     """
     if output is not None and _is_same_file(source, output):
         raise PipelineError(f"--output {quoted(output)} is the input. Name another file.")
-    written = 0
+    rows, total = 0, 0.0
 
     def results(opened: RawTable) -> Iterator[pa.RecordBatch]:
-        nonlocal written
+        nonlocal rows, total
         inputs = _inputs(opened, plan, settings)
         for batch, predicted in map_ahead(
             lambda each: (each[0], predict(each[1])), inputs, threads
@@ -53,15 +60,16 @@ def write_predictions(
             yield pa.record_batch(
                 columns | {name: predicted[name].to_numpy() for name in predicted}
             )
-            written += len(predicted)
-        confirm()
+            rows, total = rows + len(predicted), total + predicted["prediction"].sum()
+            check(False)
+        check(True)
 
     with open_source(source, [column["name"] for column in plan["columns"]], settings) as opened:
         if output is None:
             write_stream(results(opened), stream)
         else:
             write_file(results(opened), output)
-    return written
+    return Written(rows, total / rows if rows else math.nan)
 
 
 def _is_same_file(source: Input, output: Path) -> bool:

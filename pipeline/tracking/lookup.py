@@ -11,6 +11,7 @@ from mlflow.entities import LoggedModel
 
 from pipeline.errors import PipelineError
 from pipeline.tracking.failures import MissingError
+from pipeline.tracking.model_uris import run_id_in, version_in
 from pipeline.tracking.registry import Version, get_version, logged_model
 from pipeline.tracking.runs import get_run
 from pipeline.tracking.store import Store
@@ -26,13 +27,12 @@ class ModelFiles:
 
 def fetch_model(store: Store, uri: str, downloads: Path) -> ModelFiles:
     """Its files are used in place if they are on this machine, and else downloaded."""
-    if registered := re.fullmatch(r"models:/([^/@]+)(?:/([^/]+)|(@[^/]+))/?", uri):
-        name, number, alias = registered.groups()
-        return _fetch_version(store, get_version(store, name, number or alias), downloads)
+    if version := version_in(uri):
+        return _fetch_version(store, get_version(store, *version), downloads)
     if not uri.startswith("models:/m-") and (bare := re.fullmatch(r"models:/([^/@]+)/?", uri)):
         raise PipelineError(f"{uri} names no version. Try models:/{bare[1]}@champion.")
-    if of_run := re.fullmatch(r"(runs:/+[^/]*)(?:/model)?/?", uri):
-        logged = _made_by(store, get_run(store, of_run[1]).id)
+    if run_id := run_id_in(uri):
+        logged = _made_by(store, get_run(store, f"runs:/{run_id}").id)
     else:
         logged = logged_model(store, uri)
     folder = _fetch_files(store, uri, logged.artifact_location, downloads)

@@ -13,6 +13,7 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from pipeline.errors import PipelineError, suggest
 from pipeline.redaction import redact
 from pipeline.tracking.failures import MissingError, TakenError
+from pipeline.tracking.model_uris import model_id_in, version_in
 from pipeline.tracking.runs import DESCRIPTION, as_text
 from pipeline.tracking.store import Store
 
@@ -78,13 +79,13 @@ def versions(store: Store, name: str) -> list[Version]:
 
 def logged_model(store: Store, uri: str) -> LoggedModel:
     """The model of a models:/m-… URI, provided that it is whole."""
-    if not (parsed := re.fullmatch(r"models:/(m-[\w-]+)/?", uri)):
+    if not (model_id := model_id_in(uri)):
         raise PipelineError(
             f'"{redact(uri)}" is not a model in the store. '
             "Give models:/NAME@champion, models:/NAME/1, models:/m-… or runs:/ID."
         )
     try:
-        model = store.call(store.client.get_logged_model, parsed[1])
+        model = store.call(store.client.get_logged_model, model_id)
     except MissingError:
         raise MissingError(
             f"there is no model {uri} in {store.uri}. Check the ID and MLFLOW_TRACKING_URI."
@@ -103,8 +104,8 @@ def add_version(
     """
     check_name(name)
     client = store.client
-    if copied := re.fullmatch(r"models:/([^/]+)/(\d+)", model_uri):
-        source = get_version(store, *copied.groups())
+    if copied := version_in(model_uri):
+        source = get_version(store, *copied)
         model_id, run_id, description = None, source.run_id, source.description
     else:
         logged = logged_model(store, model_uri)

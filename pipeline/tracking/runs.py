@@ -21,6 +21,7 @@ from pipeline.redaction import redact
 from pipeline.signals import stop_behind
 from pipeline.tracking.failures import MissingError, StoreError, TakenError, read_only_error
 from pipeline.tracking.folders import artifact_root
+from pipeline.tracking.model_uris import model_id_in
 from pipeline.tracking.store import Store
 
 PARENT, NAME, DESCRIPTION = "mlflow.parentRunId", "mlflow.runName", "mlflow.note.content"
@@ -53,9 +54,9 @@ class Run:
         """One batch. `metrics` are linked to the model and the dataset, and end any curve of the
         same name."""
         now = _now()
-        logged = re.fullmatch(r"models:/(m-[\w-]+)", model_uri or "")
-        links = {"model_id": logged[1]} if logged else {}
-        if logged and dataset:
+        model_id = model_id_in(model_uri or "")
+        links = {"model_id": model_id} if model_id else {}
+        if model_id and dataset:
             links |= {"dataset_name": dataset.name, "dataset_digest": dataset.digest}
         points = [
             entities.Metric(name, float(value), now, int(step))
