@@ -1,6 +1,7 @@
 """Tells Ctrl-C from a failure, and holds it back while a store is being written."""
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,23 +31,19 @@ def heeding_stops() -> Iterator[None]:
     """What a signal's handler raises ends the block, even if code in the block catches it.
 
     Libraries turn it into errors of their own, which would be reported, retried or worked around.
+    So it is raised again at the block's end, or before an inner block that does not tidy up.
     """
     handlers = _handlers()
-    stops: list[BaseException] = []
-
-    def remember(number: int, frame: FrameType | None) -> None:
-        try:
-            handlers[number](number, frame)
-        except BaseException as stop:
-            stops.append(stop)
-            raise
-
+    if sys.exception() is None:
+        for outer in handlers.values():
+            if isinstance(outer, _Witness):
+                outer.raise_again()
+    witness = _Witness(handlers)
     try:
-        with _replaced(handlers, by=remember):
+        with _replaced(handlers, by=witness):
             yield
     finally:
-        if stops:
-            raise stops[-1]
+        witness.raise_again()
 
 
 @contextmanager
@@ -82,6 +79,23 @@ def _replaced(handlers: Handlers, by: Handler) -> Iterator[None]:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
+
+
+class _Witness:
+    def __init__(self, handlers: Handlers) -> None:
+        self._handlers = handlers
+        self._stop: BaseException | None = None
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        try:
+            self._handlers[number](number, frame)
+        except BaseException as stop:
+            self._stop = stop
+            raise
+
+    def raise_again(self) -> None:
+        if self._stop:
+            raise self._stop
 
 
 class _Holder:

@@ -59,6 +59,27 @@ def test_one_that_a_library_swallows_still_ends_the_block():
         stop_in_disguise()
 
 
+def test_nothing_is_written_after_one_that_was_swallowed():
+    reached = []
+    with pytest.raises(KeyboardInterrupt), heeding_stops():
+        with suppress(OSError):
+            stop_in_disguise()
+        with uninterrupted():
+            reached.append("the store")
+    assert reached == []
+
+
+def test_tidying_up_goes_on_after_one_that_was_swallowed():
+    reached = []
+    with pytest.raises(KeyboardInterrupt), heeding_stops():
+        try:
+            stop_in_disguise()
+        finally:
+            with uninterrupted():
+                reached.append("the store")
+    assert reached == ["the store"]
+
+
 def test_it_is_no_failure_of_a_store_that_was_being_made(monkeypatch):
     monkeypatch.setattr("pipeline.signals.LONGEST_DELAY", 0.01)
     monkeypatch.setattr(tables_of_mlflow, "_initialize_tables", stop_in_disguise)
