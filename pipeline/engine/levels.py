@@ -5,7 +5,7 @@ training row has itself moved that effect, and a network would learn to trust it
 training batch has one more input for each coded column: the row's own pull, to be taken off.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -87,6 +87,9 @@ class Decoded(Network):
 
     def __call__(self, weights: Weights, x: Tensor, training: bool = False) -> Tensor:
         return self.network(_inner(weights), self.decode(weights, x, training), training)
+
+    def for_trials(self) -> "Decoded":
+        return replace(self, network=self.network.for_trials())
 
     def backpropagate(self, weights: Weights, x: Tensor, slope: Slope) -> tuple[Tensor, Weights]:
         return self.network.backpropagate(_inner(weights), self.decode(weights, x, True), slope)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Protocol
 
 import torch
 from torch import Tensor
+
+from pipeline.engine.precision import product, rounding_pays
 
 Weights = dict[str, Tensor]
 Slope = Callable[[Tensor], Tensor]  # of the loss, at (member, row) outputs
@@ -29,6 +31,10 @@ class Network(Protocol):
     def __call__(self, weights: Weights, x: Tensor, training: bool = False) -> Tensor:
         """(member, row, feature) -> (member, row)."""
 
+    def for_trials(self) -> "Network":
+        """The same function. Its gradients may be less exact, where that is faster."""
+        return self
+
     def backpropagate(self, weights: Weights, x: Tensor, slope: Slope) -> tuple[Tensor, Weights]:
         """The outputs in training, and the loss's gradient for each weight that requires one."""
         trained = {name: each for name, each in weights.items() if each.requires_grad}
@@ -48,6 +54,7 @@ class Perceptron(Network):
     bias: bool = True
     initial_weights: tuple[float, ...] | None = None
     initial_bias: float | None = None
+    may_round: bool = False  # large products to bfloat16, in training
     stacks = True
 
     @property
@@ -66,30 +73,42 @@ class Perceptron(Network):
     def __call__(self, weights: Weights, x: Tensor, training: bool = False) -> Tensor:
         return self._forward(weights, x)[0]
 
+    def for_trials(self) -> "Perceptron":
+        return replace(self, may_round=True)
+
     @torch.inference_mode()
     def backpropagate(self, weights: Weights, x: Tensor, slope: Slope) -> tuple[Tensor, Weights]:
         """By the chain rule: for a few small members, autograd's bookkeeping is half of a step."""
-        output, inputs = self._forward(weights, x)
+        output, inputs = self._forward(weights, x, self.may_round)
         delta = slope(output).unsqueeze(2)  # (member, row, out): the slope at a layer's outputs
         gradients = {}
         for layer, x in reversed([*enumerate(inputs)]):
             # With a single output, the other form of each product takes five times as long.
             is_last = layer == len(self.hidden)
             name = f"weight{layer}"
-            gradients[name] = delta.mT.bmm(x).mT if is_last else x.mT.bmm(delta)
+            rounds = self.may_round and self._suits_rounding(weights, layer, x)
+            gradients[name] = delta.mT.bmm(x).mT if is_last else product(x.mT, delta, rounds)
             if self.bias:
                 gradients[f"bias{layer}"] = delta.sum(1, keepdim=True)
             if layer:
-                delta = delta * weights[name].mT if is_last else delta.bmm(weights[name].mT)
+                back = weights[name].mT
+                delta = delta * back if is_last else product(delta, back, rounds)
                 delta.mul_(x.sign_())  # ReLU's slope, from its output
         return output, gradients
 
-    def _forward(self, weights: Weights, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def _forward(
+        self, weights: Weights, x: Tensor, may_round: bool = False
+    ) -> tuple[Tensor, list[Tensor]]:
         """The outputs, and each layer's inputs."""
         inputs = [x]
         for layer in range(len(self.hidden)):
-            inputs.append(dense(weights, layer, inputs[-1]).relu_())
+            rounds = may_round and self._suits_rounding(weights, layer, inputs[-1])
+            inputs.append(dense(weights, layer, inputs[-1], rounds).relu_())
         return dense(weights, len(self.hidden), inputs[-1]).squeeze(2), inputs
+
+    def _suits_rounding(self, weights: Weights, layer: int, x: Tensor) -> bool:
+        """Only between hidden layers: inputs and labels may differ in their later digits alone."""
+        return 0 < layer < len(self.hidden) and rounding_pays(x, weights[f"weight{layer}"])
 
 
 def alone(weights: Weights) -> Weights:
@@ -110,11 +129,11 @@ def uniform(shape: tuple[int, ...], bound: float, generator: torch.Generator) ->
     return torch.empty(shape, dtype=DTYPE).uniform_(-bound, bound, generator=generator)
 
 
-def dense(weights: Weights, layer: int, x: Tensor) -> Tensor:
+def dense(weights: Weights, layer: int, x: Tensor, rounds: bool = False) -> Tensor:
     weight = weights[f"weight{layer}"]  # (member, in, out)
     if (bias := weights.get(f"bias{layer}")) is None:
-        return torch.bmm(x, weight)
-    return torch.baddbmm(bias, x, weight)
+        return product(x, weight, rounds)
+    return product(x, weight, rounds).add_(bias) if rounds else torch.baddbmm(bias, x, weight)
 
 
 @contextmanager

@@ -48,6 +48,11 @@ class Scaler:
         """Whether `tabular` clips the scaled inputs for its layers."""
         return self.name == RECIPE_SCALER
 
+    @property
+    def keeps_offsets(self) -> bool:
+        """Whether scaled values may differ in their later digits alone, as years do."""
+        return self.name in ("none", "max")
+
 
 def fit_scaler(
     name: str, matrix: np.ndarray, rows: np.ndarray, centres: np.ndarray, numeric: np.ndarray

@@ -135,6 +135,8 @@ def _job(task: Task, folds: list[Fold], trials: list[Values]) -> Job:
     resolved = [resolve(kind, replace(settings, epochs=epochs), prepared, each) for each in trials]
     recipe = build_recipe(kind, resolved[0], prepared)
     prefitted = [kind.prefit(recipe, prepared, fold) for fold in folds]
+    if not recipe.scaler.keeps_offsets:
+        recipe = replace(recipe, network=recipe.network.for_trials())
     members = [
         build_member(each, fold, prefitted[number], number)
         for each in resolved
