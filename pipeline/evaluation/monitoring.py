@@ -10,7 +10,14 @@ from pipeline.evaluation.bias import Form, Residuals, clearly_lower, effective_r
 from pipeline.evaluation.correcting import find_bias, label_rmse, residuals, shows_no_size
 from pipeline.evaluation.drift import Drift, find_drift
 from pipeline.evaluation.harm import harms_most
-from pipeline.evaluation.scores import COVERAGE, Coverage, Score, measure_coverage, score
+from pipeline.evaluation.scores import (
+    COVERAGE,
+    NORMAL_KURTOSIS,
+    Coverage,
+    Score,
+    measure_coverage,
+    score,
+)
 from pipeline.evaluation.segments import Outcomes, outcomes_of
 from pipeline.evaluation.truth import TruthScore, score_against_truth
 from pipeline.serving.encoding import features
@@ -126,8 +133,13 @@ def _faults(
 
 
 def _tolerated(model: Model, announced: float | None, weights: np.ndarray) -> float:
-    """An RMSE from few rows is itself uncertain: today's, and that which was announced."""
-    variance = (1 / effective_rows(weights) + 1 / model.facts.get("expected_rows", math.inf)) / 2
+    """An RMSE from few rows is itself uncertain: today's, and that which was announced.
+
+    Over n rows, the variance of its logarithm is (the errors' kurtosis - 1) / 4n.
+    """
+    kurtosis = max(model.facts.get("error_kurtosis", 0), NORMAL_KURTOSIS)
+    rows = effective_rows(weights), model.facts.get("expected_rows", math.inf)
+    variance = sum((kurtosis - 1) / (4 * each) for each in rows)
     return (announced or math.inf) * max(WORSE, math.exp(SIGNIFICANT * math.sqrt(variance)))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.evaluation.comparison import CLEAR, LARGE, Comparison, compare
 from pipeline.evaluation.drift import profile_inputs
 from pipeline.evaluation.naive import naive_forecasts
-from pipeline.evaluation.scores import Coverage, Score, measure_coverage, score
+from pipeline.evaluation.scores import Coverage, Score, kurtosis, measure_coverage, score
 from pipeline.fitting.predicting import predict_rows, require_finite
 from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.training import Trained
@@ -63,6 +63,9 @@ def score_model(prepared: Prepared, trained: Trained, model: Model) -> Scored:
         "worse_than_mean": against_mean.standing(CLEAR) < 0 and against_mean.share < -LARGE
     }
     facts |= {} if kind == "train" else {"expected_rmse": own.rmse, "expected_rows": len(rows)}
+    if validation:  # its rows outnumber the test rows, and so show more of the rare large errors
+        errors = target[held_out] - out_of_fold
+        facts["error_kurtosis"] = kurtosis(errors, prepared.weights[held_out])
     model = with_its_inputs(replace(model, facts=model.facts | facts), prepared, trained)
     return Scored(
         model, kind, rows, before, prediction, own, uncorrected, validation, coverage, mean

@@ -1,6 +1,7 @@
 """What `evaluate` finds and advises, and a correction's way through the commands."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import mlflow
@@ -57,6 +58,26 @@ def test_rare_errors_that_a_few_trusted_rows_missed_ask_for_no_retraining():
     fresh["y"] += np.resize([3, *[0] * 99, -3, *[0] * 99], 1000)
     found = evaluate(correct_on_reference(model, trusted, Settings()).model, fresh)
     assert found.metrics["eval_rmse"] > 0.3 and found.details["recommendation"] == "keep"
+
+
+def with_rare_large_errors(rows, seed):
+    """One label in fifty is off by 1, ten times the noise of the others."""
+    frame, rng = line(rows, seed), np.random.default_rng([1, seed])
+    return frame.assign(y=frame["y"] + rng.choice([-1, 0, 1], rows, p=[0.01, 0.98, 0.01]))
+
+
+def test_test_rows_that_missed_the_rare_large_errors_ask_for_no_retraining():
+    model = fit(with_rare_large_errors(1000, seed=0), **QUICK).model
+    # mean(error⁴) / mean(error²)², with the noise's variance v = 0.01 and the share p = 0.02.
+    assert model.facts["error_kurtosis"] == pytest.approx(
+        (3 * 0.01**2 + 6 * 0.01 * 0.02 + 0.02) / (0.01 + 0.02) ** 2, rel=0.2
+    )
+    lucky = replace(model, facts=model.facts | {"expected_rmse": 0.12})  # the true RMSE is 0.17
+    fresh = with_rare_large_errors(300, seed=1)
+    found = evaluate(lucky, fresh)
+    assert found.metrics["eval_rmse"] > 1.3 * 0.12 and found.details["recommendation"] == "keep"
+    fresh.loc[::25, "y"] += np.resize([2, -2], 12)
+    assert evaluate(lucky, fresh).details["faults"] == ["error"]
 
 
 def test_a_correction_that_makes_most_rows_worse_is_not_advised():

@@ -111,7 +111,7 @@ def _advice(found: Evaluation) -> str:
     trial, corrected = found.trial, number(found.trial.rmse)
     match found.recommendation:
         case "keep" if found.own.rmse > WORSE * found.model.facts.get("expected_rmse", math.inf):
-            return "The model still holds: with so few rows, that difference may be chance."
+            return "The model still holds: a difference of that size may be chance."
         case "keep":
             return "The model still holds."
         case "correct":
