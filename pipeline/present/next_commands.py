@@ -1,6 +1,7 @@
 """Commands to run next, which must work when pasted."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from pipeline.present.result import Result
@@ -46,7 +47,8 @@ def predict_with(uri: str, data: object, settings: Settings) -> Result:
     if not isinstance(data, Path):
         return Result()
     output = "predictions.csv" if data.name != "predictions.csv" else "predicted.csv"
-    return _suggest("pipeline", "predict", uri, data, *_reading(settings), "--output", output)
+    reading = _reading(replace(settings, wild_labels=None))  # it reads no labels
+    return _suggest("pipeline", "predict", uri, data, *reading, "--output", output)
 
 
 def correct_with(uri: str, data: object, settings: Settings) -> Result:

@@ -74,9 +74,9 @@ def test_the_environment_chooses_the_experiment_unless_an_option_does(cli, clien
 
 
 def test_the_suggested_command_works_for_a_file_whose_name_starts_with_a_dash(cli, client):
-    printed = cli("run", *RUN, "--", save(line(), "-t.csv")).out
+    printed = cli("run", *RUN, "--wild-labels=drop", "--", save(line(), "-t.csv")).out
     suggested = next(each for each in printed.splitlines() if " predict " in each)
-    assert cli(*shlex.split(suggested)[1:]).status == 0
+    assert cli(*shlex.split(suggested)[1:]).status == 0 and "labels" not in suggested
     assert len(Path("predictions.csv").read_text().splitlines()) == 201
 
 
