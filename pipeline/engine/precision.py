@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.backends import mkldnn
 
 # Multiplications in one member's product. With fewer, a call's own 20 µs outweigh the gain.
-LARGE_PRODUCT = 2**21
+LARGE_PRODUCT = 1_500_000
 
 
 def rounding_pays(x: Tensor, weight: Tensor) -> bool:

@@ -36,7 +36,7 @@ def test_a_wide_trial_has_nearly_the_true_gradients(network):
 
 
 def test_small_products_stay_exact_however_many_members_there_are():
-    assert error_of_gradients(WIDE.for_trials(), rows=127, members=4) < 1e-5
+    assert error_of_gradients(WIDE.for_trials(), rows=64, members=4) < 1e-5
 
 
 def test_the_first_and_last_layers_stay_exact(monkeypatch):
