@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 from pipeline.commands.context import Context
 from pipeline.experiment_file import build_request
 from pipeline.present.result import Result
+from pipeline.signals import heeding_stops
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
+@heeding_stops()
 def run(
     data: "pd.DataFrame | str | os.PathLike[str] | None" = None,
     target: str | None = None,

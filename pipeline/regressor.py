@@ -18,6 +18,7 @@ from pipeline.models import kind_of
 from pipeline.request import Request, check
 from pipeline.serving.spelling import in_seconds
 from pipeline.settings import Settings, parse, rules
+from pipeline.signals import heeding_stops
 from pipeline.tables.reading.reader import read_table
 from pipeline.task import Task
 
@@ -55,6 +56,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         ]
     )
 
+    @heeding_stops()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         y = in_seconds(y)
         labels = column_or_1d(validate_data(self, y=y), dtype=float, warn=True)

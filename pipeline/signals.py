@@ -19,31 +19,46 @@ class Stopped(BaseException):
     """By the signal given. Not a KeyboardInterrupt, which Click turns into a bare "Aborted!"."""
 
 
-def stop_behind(error: BaseException | None) -> BaseException | None:
-    """The signal's exception, if any. A library may have turned it into an error of its own."""
-    if error is None or isinstance(error, Stopped | KeyboardInterrupt):
-        return error
-    return stop_behind(error.__context__)
+class _Heard(threading.local):
+    stop: BaseException | None = None  # what a handler has raised, within `heeding_stops`
+
+
+_heard = _Heard()
 
 
 @contextmanager
 def heeding_stops() -> Iterator[None]:
-    """What a signal's handler raises ends the block, even if code in the block catches it.
+    """Around a whole command: what a handler raises ends it, even if a library catches that.
 
-    Libraries turn it into errors of their own, which would be reported, retried or worked around.
-    So it is raised again at the block's end, or before an inner block that does not tidy up.
+    Libraries swallow it, or turn it into errors that would be reported, retried or worked around.
     """
     handlers = _handlers()
-    if sys.exception() is None:
-        for outer in handlers.values():
-            if isinstance(outer, _Witness):
-                outer.raise_again()
-    witness = _Witness(handlers)
+
+    def remember(number: int, frame: FrameType | None) -> None:
+        try:
+            handlers[number](number, frame)
+        except BaseException as stop:
+            _heard.stop = stop
+            raise
+
+    _heard.stop = None
     try:
-        with _replaced(handlers, by=witness):
+        with _replaced(handlers, by=remember):
             yield
     finally:
-        witness.raise_again()
+        stop, _heard.stop = _heard.stop, None
+        if stop:
+            raise stop
+
+
+def was_stopped() -> bool:
+    return _heard.stop is not None
+
+
+def raise_if_stopped() -> None:
+    """Call it before a lasting change. While an exception is being handled, tidying up goes on."""
+    if _heard.stop and sys.exception() is None:
+        raise _heard.stop
 
 
 @contextmanager
@@ -52,14 +67,14 @@ def uninterrupted() -> Iterator[None]:
 
     An exception in the middle of a statement leaves SQLite locked against its own process.
     """
-    with heeding_stops():
-        handlers = _handlers()
-        holder = _Holder(handlers)
-        try:
-            with _replaced(handlers, by=holder):
-                yield
-        finally:
-            holder.let_go()
+    raise_if_stopped()
+    handlers = _handlers()
+    holder = _Holder(handlers)
+    try:
+        with _replaced(handlers, by=holder):
+            yield
+    finally:
+        holder.let_go()
 
 
 def _handlers() -> Handlers:
@@ -79,23 +94,6 @@ def _replaced(handlers: Handlers, by: Handler) -> Iterator[None]:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-
-
-class _Witness:
-    def __init__(self, handlers: Handlers) -> None:
-        self._handlers = handlers
-        self._stop: BaseException | None = None
-
-    def __call__(self, number: int, frame: FrameType | None) -> None:
-        try:
-            self._handlers[number](number, frame)
-        except BaseException as stop:
-            self._stop = stop
-            raise
-
-    def raise_again(self) -> None:
-        if self._stop:
-            raise self._stop
 
 
 class _Holder:

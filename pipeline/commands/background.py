@@ -64,7 +64,8 @@ def side_process(warm_up: WarmUp) -> Iterator[Executor]:
     So call it before any thread works, and might hold a lock. An earlier pool's threads only wait.
     """
     if warm_up is exporter:
-        import torch  # noqa: F401
+        with uninterrupted():  # an exception in torch's C++ start-up can abort the process
+            import torch  # noqa: F401
 
     others = set(multiprocessing.active_children())
     method = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")

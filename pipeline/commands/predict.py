@@ -89,13 +89,14 @@ def _with_head_start(
         try:
             return write(guess)
         except PipelineError:
-            _confirm(guess, located, wait=True)  # a wrong model's errors are not the user's
+            _confirm(guess, located, is_done=True)  # a wrong model's errors are not the user's
             raise
     return None
 
 
-def _confirm(folder: Path, located: Future[Location], wait: bool) -> None:
-    if (wait or located.done()) and located.result().folder != folder:
+def _confirm(folder: Path, located: Future[Location], is_done: bool) -> None:
+    """Once the work is done, it waits for the store's answer."""
+    if (is_done or located.done()) and located.result().folder != folder:
         raise _WrongGuessError
 
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 from pipeline.errors import PipelineError
 from pipeline.serving.encoding import Plan
 from pipeline.settings import Settings
+from pipeline.signals import raise_if_stopped
 from pipeline.tables.names import quoted, require_names
 from pipeline.tables.reading.arrays import as_text
 from pipeline.tables.reading.batches import CellBatch, RawTable, checked_batches, map_ahead
@@ -39,7 +40,7 @@ def write_predictions(
     carry: bool,
     stream: BinaryIO,
     threads: int = 1,
-    check: Callable[[bool], None] = lambda is_done: None,
+    check: Callable[..., None] = lambda is_done: None,
 ) -> Written:
     """Write one row for each of the source's, to `output` or else to `stream`.
 
@@ -61,8 +62,9 @@ def write_predictions(
                 columns | {name: predicted[name].to_numpy() for name in predicted}
             )
             rows, total = rows + len(predicted), total + predicted["prediction"].sum()
-            check(False)
-        check(True)
+            raise_if_stopped()
+            check(is_done=False)
+        check(is_done=True)
 
     with open_source(source, [column["name"] for column in plan["columns"]], settings) as opened:
         if output is None:

@@ -32,7 +32,7 @@ def fetch_model(store: Store, uri: str, downloads: Path) -> ModelFiles:
     if not uri.startswith("models:/m-") and (bare := re.fullmatch(r"models:/([^/@]+)/?", uri)):
         raise PipelineError(f"{uri} names no version. Try models:/{bare[1]}@champion.")
     if run_id := run_id_in(uri):
-        logged = _made_by(store, get_run(store, f"runs:/{run_id}").id)
+        logged = _made_by(store, get_run(store, run_id).id)
     else:
         logged = logged_model(store, uri)
     folder = _fetch_files(store, uri, logged.artifact_location, downloads)

@@ -17,7 +17,6 @@ from torch import nn
 from torch.export import ExportedProgram
 
 from pipeline.serving.runtimes import INPUT, OUTPUT, UNCORRECTED, OnnxNetwork, TorchNetwork
-from pipeline.signals import heeding_stops
 
 OPSET = 18
 FLOAT32 = onnx.TensorProto.FLOAT
@@ -82,7 +81,6 @@ def _exact_scalar(
     return opset18.Cast(value, to=dtype)
 
 
-@heeding_stops()
 def _checked(
     export: Callable[[], onnx.ModelProto], producer: str, module: nn.Module, rows: np.ndarray
 ) -> bytes | None:

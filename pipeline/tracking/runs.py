@@ -18,7 +18,7 @@ from mlflow import entities
 
 from pipeline.errors import PipelineError, suggest
 from pipeline.redaction import redact
-from pipeline.signals import stop_behind
+from pipeline.signals import raise_if_stopped, was_stopped
 from pipeline.tracking.failures import MissingError, StoreError, TakenError, read_only_error
 from pipeline.tracking.folders import artifact_root
 from pipeline.tracking.model_uris import model_id_in
@@ -265,6 +265,7 @@ def as_text(values: Mapping[str, Any]) -> dict[str, str]:
 def _ending(run: Run) -> Iterator[Run]:
     with _ending_on_error(run):
         yield run
+        raise_if_stopped()
     run.end()
     run.store.flush()
 
@@ -274,7 +275,7 @@ def _ending_on_error(run: Run) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        stopped = not isinstance(stop_behind(error) or error, Exception)
+        stopped = was_stopped() or not isinstance(error, Exception)
         if stopped:
             run.store.given_up.set()  # whoever pressed Ctrl-C will not wait for a server
         with suppress(StoreError):

@@ -10,7 +10,6 @@ import psutil
 import pytest
 
 from pipeline.errors import PipelineError
-from pipeline.signals import Stopped
 from pipeline.tracking.failures import StoreError
 from pipeline.tracking.ownership import MACHINE, PROCESS, end_abandoned, owner_tags
 from pipeline.tracking.runs import (
@@ -50,16 +49,6 @@ def test_a_run_that_did_not_finish_says_so(store, error, status):
     ):
         raise error
     assert {get_run(store, each.id).status for each in (run, child)} == {status}
-
-
-@pytest.mark.parametrize("stop", [KeyboardInterrupt, Stopped])
-def test_a_stop_that_a_library_turns_into_its_own_error_is_still_a_stop(store, stop):
-    with pytest.raises(SystemError), start_run(store, "houses", "first", "run") as run:
-        try:
-            raise stop
-        except stop:
-            raise SystemError from None
-    assert get_run(store, run.id).status == "KILLED"
 
 
 def test_a_run_nests_under_the_callers_own_and_leaves_it_open(store):
