@@ -13,6 +13,7 @@ from pipeline.engine.shard import Shard, Step
 from pipeline.engine.threads import Threads
 
 FLOATS_PER_THREAD = 150_000  # in a step. With less, threads mostly wait for Python's lock.
+ROUNDED_PACE = 3  # times as many, where the large products are in bfloat16
 
 
 class Cohort:
@@ -21,7 +22,8 @@ class Cohort:
     ) -> None:
         self._recipe, self._members, self._threads = recipe, members, threads
         floats = recipe.floats_per_member(len(members[0].rows))
-        self._fewest_per_thread = math.ceil(FLOATS_PER_THREAD / floats)
+        pace = ROUNDED_PACE if recipe.network.rounded_layers else 1
+        self._fewest_per_thread = math.ceil(pace * FLOATS_PER_THREAD / floats)
         initial = [recipe.network.initial(m.seed, m.frequency_scale) | m.prefitted for m in members]
         # Trained weights come first, so that the optimizer sees one unbroken slice.
         ordered = sorted(initial[0].items(), key=lambda item: not item[1].requires_grad)

@@ -12,6 +12,7 @@ import torch
 from pipeline.engine.job import Dataset, Job, Outcome, Recipe
 from pipeline.engine.loop import Loop
 from pipeline.engine.minibatches import DeviceData, place
+from pipeline.engine.precision import has_bfloat16
 from pipeline.engine.threads import Threads, open_threads
 from pipeline.engine.trial_folds import pooled
 
@@ -38,6 +39,9 @@ def train(dataset: Dataset, job: Job, progress: Progress = lambda done: None) ->
     rows = max(len(member.rows) for member in job.members)
     fits = largest_cohort(recipe, rows, job.device)
     is_small = job.device == "cpu" and recipe.floats_per_member(rows) < LARGE_MEMBER
+    if job.may_round and job.device == "cpu" and has_bfloat16():  # asked here, on the worker
+        network = recipe.network.rounded(recipe.batch_rows(rows))
+        job = replace(job, recipe=replace(recipe, network=network))
 
     def pace(number: int) -> tuple[int, bool]:
         [shared] = {

@@ -47,11 +47,14 @@ class Recipe:
     def steps_per_epoch(self, rows: int) -> int:
         return math.ceil(rows / self.batch_size) if self.batch_size else 1
 
+    def batch_rows(self, rows: int) -> int:
+        return min(self.batch_size or rows, rows)
+
     def floats_per_member(self, rows: int) -> int:
         """How many a step touches."""
         weights = sum(tensor.numel() for tensor in self.network.initial(0, 1.0).values())
-        batch = min(self.batch_size or rows, rows)
-        return (2 + self.optimizer.moments) * weights + batch * self.network.floats_per_row
+        activations = self.batch_rows(rows) * self.network.floats_per_row
+        return (2 + self.optimizer.moments) * weights + activations
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +78,7 @@ class Job:
     device: str = "cpu"
     halving: Halving | None = None
     snapshots: bool = False
+    may_round: bool = False  # large products to bfloat16, where the processor has it
     folds_per_trial: int = 1  # so many consecutive members are one trial, and give one outcome
 
 

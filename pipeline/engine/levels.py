@@ -71,6 +71,10 @@ class Decoded(Network):
     def stacks(self) -> bool:
         return self.network.stacks
 
+    @property
+    def rounded_layers(self) -> tuple[int, ...]:
+        return self.network.rounded_layers
+
     def initial(self, seed: int, frequency_scale: float) -> Weights:
         return self.network.initial(seed, frequency_scale) | self.blank()
 
@@ -88,8 +92,8 @@ class Decoded(Network):
     def __call__(self, weights: Weights, x: Tensor, training: bool = False) -> Tensor:
         return self.network(_inner(weights), self.decode(weights, x, training), training)
 
-    def for_trials(self) -> "Decoded":
-        return replace(self, network=self.network.for_trials())
+    def rounded(self, rows: int) -> "Decoded":
+        return replace(self, network=self.network.rounded(rows))
 
     def backpropagate(self, weights: Weights, x: Tensor, slope: Slope) -> tuple[Tensor, Weights]:
         return self.network.backpropagate(_inner(weights), self.decode(weights, x, True), slope)

@@ -9,7 +9,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from pipeline.engine.precision import product, rounding_pays
+from pipeline.engine.precision import LARGE_PRODUCT, product
 
 Weights = dict[str, Tensor]
 Slope = Callable[[Tensor], Tensor]  # of the loss, at (member, row) outputs
@@ -25,14 +25,19 @@ class Network(Protocol):
     def stacks(self) -> bool:
         """Whether it can run more than one member at a time."""
 
+    @property
+    def rounded_layers(self) -> tuple[int, ...]:
+        """Those whose products are in bfloat16 during training."""
+        return ()
+
     def initial(self, seed: int, frequency_scale: float) -> Weights:
         """One member's weights, with no member axis. Those to be trained require a gradient."""
 
     def __call__(self, weights: Weights, x: Tensor, training: bool = False) -> Tensor:
         """(member, row, feature) -> (member, row)."""
 
-    def for_trials(self) -> "Network":
-        """The same function. Its gradients may be less exact, where that is faster."""
+    def rounded(self, rows: int) -> "Network":
+        """The same function, trained in bfloat16 where that pays on batches of so many rows."""
         return self
 
     def backpropagate(self, weights: Weights, x: Tensor, slope: Slope) -> tuple[Tensor, Weights]:
@@ -54,7 +59,7 @@ class Perceptron(Network):
     bias: bool = True
     initial_weights: tuple[float, ...] | None = None
     initial_bias: float | None = None
-    may_round: bool = False  # large products to bfloat16, in training
+    rounded_layers: tuple[int, ...] = ()
     stacks = True
 
     @property
@@ -73,20 +78,22 @@ class Perceptron(Network):
     def __call__(self, weights: Weights, x: Tensor, training: bool = False) -> Tensor:
         return self._forward(weights, x)[0]
 
-    def for_trials(self) -> "Perceptron":
-        return replace(self, may_round=True)
+    def rounded(self, rows: int) -> "Perceptron":
+        """Only between hidden layers: inputs and labels may differ in their later digits alone."""
+        sizes = [rows * fan_in * fan_out for fan_in, fan_out in pairwise(self.hidden)]
+        large = [layer for layer, size in enumerate(sizes, 1) if size >= LARGE_PRODUCT]
+        return replace(self, rounded_layers=tuple(large))
 
     @torch.inference_mode()
     def backpropagate(self, weights: Weights, x: Tensor, slope: Slope) -> tuple[Tensor, Weights]:
         """By the chain rule: for a few small members, autograd's bookkeeping is half of a step."""
-        output, inputs = self._forward(weights, x, self.may_round)
+        output, inputs = self._forward(weights, x, self.rounded_layers)
         delta = slope(output).unsqueeze(2)  # (member, row, out): the slope at a layer's outputs
         gradients = {}
         for layer, x in reversed([*enumerate(inputs)]):
             # With a single output, the other form of each product takes five times as long.
             is_last = layer == len(self.hidden)
-            name = f"weight{layer}"
-            rounds = self.may_round and self._suits_rounding(weights, layer, x)
+            name, rounds = f"weight{layer}", layer in self.rounded_layers
             gradients[name] = delta.mT.bmm(x).mT if is_last else product(x.mT, delta, rounds)
             if self.bias:
                 gradients[f"bias{layer}"] = delta.sum(1, keepdim=True)
@@ -97,18 +104,13 @@ class Perceptron(Network):
         return output, gradients
 
     def _forward(
-        self, weights: Weights, x: Tensor, may_round: bool = False
+        self, weights: Weights, x: Tensor, rounded: tuple[int, ...] = ()
     ) -> tuple[Tensor, list[Tensor]]:
         """The outputs, and each layer's inputs."""
         inputs = [x]
         for layer in range(len(self.hidden)):
-            rounds = may_round and self._suits_rounding(weights, layer, inputs[-1])
-            inputs.append(dense(weights, layer, inputs[-1], rounds).relu_())
+            inputs.append(dense(weights, layer, inputs[-1], layer in rounded).relu_())
         return dense(weights, len(self.hidden), inputs[-1]).squeeze(2), inputs
-
-    def _suits_rounding(self, weights: Weights, layer: int, x: Tensor) -> bool:
-        """Only between hidden layers: inputs and labels may differ in their later digits alone."""
-        return 0 < layer < len(self.hidden) and rounding_pays(x, weights[f"weight{layer}"])
 
 
 def alone(weights: Weights) -> Weights:

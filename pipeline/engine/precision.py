@@ -8,12 +8,6 @@ from torch.backends import mkldnn
 LARGE_PRODUCT = 1_500_000
 
 
-def rounding_pays(x: Tensor, weight: Tensor) -> bool:
-    """For (member, row, in) by (member, in, out). One member's shapes decide, not its cohort's."""
-    is_large = x.shape[1] * x.shape[2] * weight.shape[2] >= LARGE_PRODUCT
-    return is_large and x.is_cpu and x.dtype == torch.float32 and has_bfloat16()
-
-
 def has_bfloat16() -> bool:
     """Elsewhere torch emulates it, many times slower than float32."""
     in_hardware = torch.cpu.get_capabilities().get("avx512_bf16", False)

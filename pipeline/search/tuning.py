@@ -135,8 +135,6 @@ def _job(task: Task, folds: list[Fold], trials: list[Values]) -> Job:
     resolved = [resolve(kind, replace(settings, epochs=epochs), prepared, each) for each in trials]
     recipe = build_recipe(kind, resolved[0], prepared)
     prefitted = [kind.prefit(recipe, prepared, fold) for fold in folds]
-    if not recipe.scaler.keeps_offsets:
-        recipe = replace(recipe, network=recipe.network.for_trials())
     members = [
         build_member(each, fold, prefitted[number], number)
         for each in resolved
@@ -144,7 +142,8 @@ def _job(task: Task, folds: list[Fold], trials: list[Values]) -> Job:
     ]
     steps = epochs * recipe.steps_per_epoch(rows)
     halving = _halving(recipe.schedule.kind, epochs, steps, _trial_count(task))
-    return Job(recipe, members, halving=halving, folds_per_trial=len(folds))
+    may_round = not recipe.scaler.keeps_offsets
+    return Job(recipe, members, halving=halving, may_round=may_round, folds_per_trial=len(folds))
 
 
 def _halving(schedule: str, epochs: int, steps: int, trials: int) -> Halving:
