@@ -22,6 +22,8 @@ WORKLOADS = {
     "wine_red": ["--hidden=32,32", "--epochs=100", "--batch-size=64", "--trials=32"],
     "protein": ["--hidden=96,96", "--epochs=15", "--batch-size=512", "--trials=32"],
     "airfoil": ["--hidden=200,100", "--epochs=80", "--batch-size=150", "--trials=32"],
+    "energy": ["--hidden=16,16", "--epochs=120", "--batch-size=32", "--trials=32"],
+    "concrete": ["--hidden=128,128,64", "--epochs=40", "--batch-size=48", "--trials=32"],
     "line": ["--hidden=10", "--epochs=1000", "--batch-size=300", "--trials=32"],
 }
 LIKE_THE_BASELINE = ["--model=mlp", "--test-fraction=0", "--folds=1", "--name=ours", "--json"]

@@ -32,7 +32,7 @@ MOST_SPREAD = 10  # trials
 MOST_SEARCH_ROWS = 100_000
 # With so many trials, or so many steps in each, a search can drop two thirds at every rung.
 MANY_TRIALS, LONG_TRIAL = 24, 2400
-FEWEST_JUDGED_STEPS = 30  # before which such a search prunes nothing
+FEWEST_JUDGED_STEPS = 20  # before which such a search prunes nothing
 
 
 @dataclass(frozen=True)

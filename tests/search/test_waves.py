@@ -61,6 +61,12 @@ def test_a_large_search_keeps_a_third_at_each_rung_and_still_finds_the_line():
     assert tuned.best.score == pytest.approx(0.1, rel=0.3)
 
 
+@pytest.mark.parametrize(("epochs", "first"), [(540, 20), (531, 59)])
+def test_a_large_search_prunes_nothing_before_twenty_steps(epochs, first):
+    tuned = search(trials=24, epochs=epochs)  # of one step each
+    assert min(max(trial.scores) + 1 for trial in tuned.trials if trial.scores) == first
+
+
 def test_a_trial_is_not_pruned_for_lagging_behind_shorter_ones():
     """After 8 epochs, those of 16 are halfway, while those of 8 have ended at a lower error."""
     task = tables.task(tables.line(), model="linear", optimizer="sgd", schedule="cosine", folds=1)
