@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -33,6 +34,7 @@ WORSE = 1.2  # times the RMSE that the model was announced with
 LOW_COVERAGE, LOW_TRUSTED_COVERAGE = 0.85, 0.8  # a few trusted rows set a width only roughly
 WRONG_TOTAL = 0.1  # share of the labels' sum
 SIGNIFICANT = 2.6  # standard errors
+MOST_BY_RARE_ERRORS = 2.0  # times the RMSE that is tolerated without them
 WORTHWHILE = 0.97  # times the RMSE, after a correction
 MOST_TRIAL_ROWS = 100_000
 
@@ -65,6 +67,7 @@ class Evaluation:
     overruled: bool  # the labels have the bias that the model's correction removes
     recommendation: Recommendation
     drift: list[Drift]
+    strays: list[str]  # inputs whose values are mostly out of range, as in another unit
     truth: TruthScore | None  # for generated data whose labels are noisy
 
 
@@ -79,7 +82,9 @@ def evaluate_model(
     coverage = measure_coverage(model, matrix, uncorrected, actual, weights)
     mean = float(np.average(actual, weights=weights))
     total = 1 - own.mean_residual / mean if actual.min() >= 0 and mean else None
-    faults = _faults(model, own, coverage, total, weights)
+    faults = _faults(model, own, coverage, total, outcomes.errors, weights)
+    drift = _drift(model, matrix)
+    strays = [each.column for each in drift if each.outside > len(matrix) / 2]
     trial = _try_correcting(model, table, labelled, outcomes.errors, own)
 
     if model.facts["correction"] == "reference" and trial.helps:
@@ -92,7 +97,7 @@ def evaluate_model(
     elif rows.left_out and math.isclose(own.rmse, announced or 0, rel_tol=1e-4):
         recommendation = "check" if faults else "keep"  # its own test rows: nothing has changed
     elif trial.helps and (faults or not model.uncertainty):  # else it was announced with that bias
-        recommendation = "correct" if is_mended else "retrain"
+        recommendation = "correct" if is_mended and not (faults and strays) else "retrain"
 
     truth = None
     if generator:
@@ -100,7 +105,7 @@ def evaluate_model(
         if not np.allclose(exact, actual):
             truth = score_against_truth(model, matrix, exact, rows.hashes)
     measures = outcomes, own, coverage, total, faults, trial, overruled, recommendation
-    return Evaluation(model, rows, matrix, uncorrected, *measures, _drift(model, matrix), truth)
+    return Evaluation(model, rows, matrix, uncorrected, *measures, drift, strays, truth)
 
 
 def _time_columns(model: Model) -> set[str]:
@@ -113,7 +118,12 @@ def _time_columns(model: Model) -> set[str]:
 
 
 def _faults(
-    model: Model, own: Score, coverage: Coverage | None, total: float | None, weights: np.ndarray
+    model: Model,
+    own: Score,
+    coverage: Coverage | None,
+    total: float | None,
+    errors: np.ndarray,
+    weights: np.ndarray,
 ) -> list[Fault]:
     chance = SIGNIFICANT / math.sqrt(effective_rows(weights))
     low = LOW_TRUSTED_COVERAGE if model.uncertainty else LOW_COVERAGE
@@ -125,22 +135,44 @@ def _faults(
         # The rows that corrected it may have missed rare large errors, which its own labels showed.
         tolerated = max(tolerated, WORSE * (label_rmse(model) or 0))
     found: dict[Fault, bool] = {
-        "error": own.rmse > tolerated,
+        "error": own.rmse > tolerated and not _is_bad_luck(model, own, errors, weights),
         "coverage": coverage is not None and coverage.share < lowest,
         "total": total is not None and abs(total - 1) > WRONG_TOTAL and is_off,
     }
     return [fault for fault in found if found[fault]]
 
 
-def _tolerated(model: Model, announced: float | None, weights: np.ndarray) -> float:
+def _tolerated(
+    model: Model, announced: float | None, weights: np.ndarray, kurtosis: float = NORMAL_KURTOSIS
+) -> float:
     """An RMSE from few rows is itself uncertain: today's, and that which was announced.
 
     Over n rows, the variance of its logarithm is (the errors' kurtosis - 1) / 4n.
     """
-    kurtosis = max(model.facts.get("error_kurtosis", 0), NORMAL_KURTOSIS)
     rows = effective_rows(weights), model.facts.get("expected_rows", math.inf)
     variance = sum((kurtosis - 1) / (4 * each) for each in rows)
-    return (announced or math.inf) * max(WORSE, math.exp(SIGNIFICANT * math.sqrt(variance)))
+    rise = min(SIGNIFICANT * math.sqrt(variance), 100)  # a wild label's kurtosis could overflow
+    return (announced or math.inf) * max(WORSE, math.exp(rise))
+
+
+def _is_bad_luck(model: Model, own: Score, errors: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether the RMSE rose by a few rare errors, which the test rows happened to miss.
+
+    The validation errors must have had a tail that long. One wild label makes any tail long, so the
+    rise is also limited, and must vanish once those few errors are cut down to the next largest.
+    """
+    facts = model.facts
+    kurtosis = facts.get("error_kurtosis", NORMAL_KURTOSIS)
+    if model.uncertainty or kurtosis <= NORMAL_KURTOSIS:
+        return False
+    tolerated = partial(_tolerated, model, facts["expected_rmse"], weights)
+    if own.rmse > min(tolerated(kurtosis), MOST_BY_RARE_ERRORS * tolerated()):
+        return False
+    # Of n new errors and m test errors, the k largest are all new with a chance of (n / (n + m))ᵏ.
+    few = math.ceil(math.log(20) / math.log1p(facts["expected_rows"] / len(errors)))  # 1 in 20
+    sizes = np.abs(errors)
+    cut = np.sort(sizes)[max(len(sizes) - few - 1, 0)]
+    return math.sqrt(np.average(np.minimum(sizes, cut) ** 2, weights=weights)) <= tolerated()
 
 
 def _try_correcting(

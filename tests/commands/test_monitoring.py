@@ -80,6 +80,44 @@ def test_test_rows_that_missed_the_rare_large_errors_ask_for_no_retraining():
     assert evaluate(lucky, fresh).details["faults"] == ["error"]
 
 
+@pytest.mark.parametrize(
+    ("kurtosis", "rows", "size", "faults"),
+    [
+        (1000, 3, 2.5, []),
+        (3.5, 3, 2.5, ["error"]),  # the validation rows had no such errors
+        (1e9, 3, 7.5, ["error"]),  # four times the RMSE
+        (1000, 40, 0.7, ["error"]),  # too many for chance
+    ],
+)
+def test_only_a_few_errors_of_a_known_tail_excuse_a_limited_rise(kurtosis, rows, size, faults):
+    model, fresh = fit(line(1000), **QUICK).model, line(1000, seed=1)
+    model = replace(model, facts=model.facts | {"error_kurtosis": kurtosis})
+    fresh.loc[: rows - 1, "y"] += np.resize([size, -size], rows)
+    assert evaluate(model, fresh).details["faults"] == faults
+
+
+def test_a_long_tail_neither_excuses_a_corrected_model_nor_makes_a_correction_enough():
+    model = fit(line(1000), **QUICK).model
+    model = replace(model, facts=model.facts | {"error_kurtosis": 1000})
+    noisier = line(1000, seed=1, noise=0.2, offset=3)
+    assert evaluate(model, noisier).details["recommendation"] == "retrain"
+    trusted = read_for_model(line(30, seed=2), model.plan, Settings())
+    fresh = line(1000, seed=3)
+    fresh.loc[:49, "y"] += np.resize([0.9, -0.9], 50)
+    corrected = correct_on_reference(model, trusted, Settings()).model
+    assert "error" in evaluate(corrected, fresh).details["faults"]
+
+
+def test_an_input_in_another_unit_is_named_and_not_corrected_for():
+    model, fresh = fit(line(1000), **QUICK).model, line(300, seed=1)
+    found = evaluate(model, fresh.assign(x=100 * fresh["x"]))
+    assert found.metrics["eval_rmse_if_corrected"] < 0.12  # a factor would hide it
+    assert found.details["recommendation"] == "retrain"
+    assert 'Most values of "x" are outside' in found.verdict
+    onward = evaluate(model, fresh.eval("x = x + 1").eval("y = y + 2"))
+    assert not onward.details["faults"] and "outside" not in onward.verdict
+
+
 def test_a_correction_that_makes_most_rows_worse_is_not_advised():
     model, fresh = fit(line(1000), **QUICK).model, line(400, seed=1)
     some = np.random.default_rng(2).random(400) < 0.3
