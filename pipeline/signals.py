@@ -41,12 +41,12 @@ def heeding_stops() -> Iterator[None]:
             _heard.stop = stop
             raise
 
-    _heard.stop = None
+    outer, _heard.stop = _heard.stop, None  # a user's code may fit a `Regressor` within a command
     try:
         with _replaced(handlers, by=remember):
             yield
     finally:
-        stop, _heard.stop = _heard.stop, None
+        stop, _heard.stop = _heard.stop, outer
         if stop:
             raise stop
 

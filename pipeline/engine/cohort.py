@@ -13,7 +13,7 @@ from pipeline.engine.shard import Shard, Step
 from pipeline.engine.threads import Threads
 
 FLOATS_PER_THREAD = 150_000  # in a step. With less, threads mostly wait for Python's lock.
-ROUNDED_PACE = 3  # times as many, where the large products are in bfloat16
+ROUNDED_PACE = 3  # a thread needs this many times the floats, if its products are in bfloat16
 
 
 class Cohort:

@@ -76,6 +76,13 @@ def test_one_that_a_library_swallows_still_ends_the_block():
         stop_in_disguise()
 
 
+def test_an_inner_command_does_not_make_it_forgotten():
+    with pytest.raises(KeyboardInterrupt), heeding_stops():
+        swallow_a_stop()
+        with heeding_stops():
+            pass
+
+
 def test_nothing_is_written_after_one_that_was_swallowed():
     reached = []
     with pytest.raises(KeyboardInterrupt), heeding_stops():
