@@ -55,3 +55,10 @@ def skewness(x: np.ndarray) -> np.ndarray:
     centred = x - x.mean(0)
     squares = centred * centred
     return (squares * centred).mean(0) / (squares.mean(0) ** 1.5 + 1e-30)
+
+
+def kurtosis(deviations: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """mean(d⁴) / mean(d²)², or 0 if all are 0. The higher, the more a few rows decide mean(d²)."""
+    if not (squared := np.average(deviations**2, weights=weights)):
+        return 0.0
+    return float(np.average((deviations**2 / squared) ** 2, weights=weights))

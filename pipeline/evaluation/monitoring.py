@@ -11,14 +11,7 @@ from pipeline.evaluation.bias import Form, Residuals, clearly_lower, effective_r
 from pipeline.evaluation.correcting import find_bias, label_rmse, residuals, shows_no_size
 from pipeline.evaluation.drift import Drift, find_drift
 from pipeline.evaluation.harm import harms_most
-from pipeline.evaluation.scores import (
-    COVERAGE,
-    NORMAL_KURTOSIS,
-    Coverage,
-    Score,
-    measure_coverage,
-    score,
-)
+from pipeline.evaluation.scores import COVERAGE, Coverage, Score, measure_coverage, score
 from pipeline.evaluation.segments import Outcomes, outcomes_of
 from pipeline.evaluation.truth import TruthScore, score_against_truth
 from pipeline.serving.encoding import features
@@ -34,6 +27,7 @@ WORSE = 1.2  # times the RMSE that the model was announced with
 LOW_COVERAGE, LOW_TRUSTED_COVERAGE = 0.85, 0.8  # a few trusted rows set a width only roughly
 WRONG_TOTAL = 0.1  # share of the labels' sum
 SIGNIFICANT = 2.6  # standard errors
+NORMAL_KURTOSIS = 3.0
 MOST_BY_RARE_ERRORS = 2.0  # times the RMSE that is tolerated without them
 WORTHWHILE = 0.97  # times the RMSE, after a correction
 MOST_TRIAL_ROWS = 100_000
@@ -67,7 +61,7 @@ class Evaluation:
     overruled: bool  # the labels have the bias that the model's correction removes
     recommendation: Recommendation
     drift: list[Drift]
-    strays: list[str]  # inputs whose values are mostly out of range, as in another unit
+    strays: list[str]  # inputs that may explain a fault: mostly out of range, as in another unit
     truth: TruthScore | None  # for generated data whose labels are noisy
 
 
@@ -82,9 +76,9 @@ def evaluate_model(
     coverage = measure_coverage(model, matrix, uncorrected, actual, weights)
     mean = float(np.average(actual, weights=weights))
     total = 1 - own.mean_residual / mean if actual.min() >= 0 and mean else None
-    faults = _faults(model, own, coverage, total, outcomes.errors, weights)
+    faults = _faults(model, own, coverage, total, outcomes)
     drift = _drift(model, matrix)
-    strays = [each.column for each in drift if each.outside > len(matrix) / 2]
+    strays = [each.column for each in drift if faults and each.outside > len(matrix) / 2]
     trial = _try_correcting(model, table, labelled, outcomes.errors, own)
 
     if model.facts["correction"] == "reference" and trial.helps:
@@ -97,7 +91,7 @@ def evaluate_model(
     elif rows.left_out and math.isclose(own.rmse, announced or 0, rel_tol=1e-4):
         recommendation = "check" if faults else "keep"  # its own test rows: nothing has changed
     elif trial.helps and (faults or not model.uncertainty):  # else it was announced with that bias
-        recommendation = "correct" if is_mended and not (faults and strays) else "retrain"
+        recommendation = "correct" if is_mended and not strays else "retrain"
 
     truth = None
     if generator:
@@ -118,13 +112,9 @@ def _time_columns(model: Model) -> set[str]:
 
 
 def _faults(
-    model: Model,
-    own: Score,
-    coverage: Coverage | None,
-    total: float | None,
-    errors: np.ndarray,
-    weights: np.ndarray,
+    model: Model, own: Score, coverage: Coverage | None, total: float | None, outcomes: Outcomes
 ) -> list[Fault]:
+    errors, _, weights = outcomes
     chance = SIGNIFICANT / math.sqrt(effective_rows(weights))
     low = LOW_TRUSTED_COVERAGE if model.uncertainty else LOW_COVERAGE
     lowest = min(low, COVERAGE - chance * math.sqrt(COVERAGE * (1 - COVERAGE)))

@@ -8,7 +8,6 @@ import numpy as np
 from pipeline.serving.model import Model
 
 COVERAGE = 0.9  # at which intervals are checked
-NORMAL_KURTOSIS = 3.0
 
 
 @dataclass(frozen=True)
@@ -33,13 +32,6 @@ def score(actual: np.ndarray, prediction: np.ndarray, weights: np.ndarray | None
     squared, variance = mean(residual**2), mean((actual - mean(actual)) ** 2)
     r2 = 1 - squared / variance if variance and np.ptp(actual) else math.nan
     return Score(math.sqrt(squared), mean(np.abs(residual)), r2, mean(residual))
-
-
-def kurtosis(errors: np.ndarray, weights: np.ndarray) -> float:
-    """mean(error⁴) / mean(error²)²: the higher, the more a few rows decide the RMSE."""
-    if not (squared := np.average(errors**2, weights=weights)):
-        return NORMAL_KURTOSIS
-    return float(np.average((errors**2 / squared) ** 2, weights=weights))
 
 
 def measure_coverage(

@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from pipeline.engine.skew import kurtosis
 from pipeline.evaluation.comparison import CLEAR, LARGE, Comparison, compare
 from pipeline.evaluation.drift import profile_inputs
 from pipeline.evaluation.naive import naive_forecasts
-from pipeline.evaluation.scores import Coverage, Score, kurtosis, measure_coverage, score
+from pipeline.evaluation.scores import Coverage, Score, measure_coverage, score
 from pipeline.fitting.predicting import predict_rows, require_finite
 from pipeline.fitting.prepared import Prepared
 from pipeline.fitting.training import Trained

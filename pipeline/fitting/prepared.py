@@ -17,6 +17,7 @@ from pipeline.engine.scalers import (
     fit_scaler,
     fit_target_scale,
 )
+from pipeline.engine.skew import kurtosis
 from pipeline.errors import PipelineError
 from pipeline.fitting.least_squares import Line, fit_least_squares
 from pipeline.fitting.level_shifts import with_level_shifts
@@ -98,8 +99,8 @@ class Prepared:
     def has_long_tail(self) -> bool:
         """Whether the labels are amounts, of which the largest few decide the squared error."""
         labels = self.target[self.split.rows]
-        squares = np.square((labels - labels.mean()) / labels.std())
-        return self.dataset.target_scale.non_negative and np.square(squares).mean() > LONG_TAIL
+        are_amounts = self.dataset.target_scale.non_negative
+        return are_amounts and kurtosis(labels - labels.mean()) > LONG_TAIL
 
     @cached_property
     def least_squares(self) -> Line:

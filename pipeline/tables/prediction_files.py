@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, Protocol
 
 import pandas as pd
 import pyarrow as pa
@@ -26,6 +26,10 @@ from pipeline.tables.writing import write_file, write_stream
 ROWS_SAMPLED = 200  # of each column that is no input
 
 
+class Check(Protocol):
+    def __call__(self, is_done: bool) -> None: ...
+
+
 class Written(NamedTuple):
     rows: int
     mean_prediction: float
@@ -40,7 +44,7 @@ def write_predictions(
     carry: bool,
     stream: BinaryIO,
     threads: int = 1,
-    check: Callable[..., None] = lambda is_done: None,
+    check: Check = lambda is_done: None,
 ) -> Written:
     """Write one row for each of the source's, to `output` or else to `stream`.
 

@@ -127,7 +127,7 @@ def _advice(found: Evaluation) -> str:
             )
         case "check":
             return "These are the model's own test rows, so this was already so when it was made."
-    if found.faults and found.strays:
+    if found.strays:
         return (
             f'Most values of "{found.strays[0]}" are outside the range that it was trained on. '
             "Check that column's unit. If that is right, retrain on recent rows."
